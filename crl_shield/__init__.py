@@ -1,0 +1,19 @@
+"""A learned safety layer between any controller and a robot's motors."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from crl_shield.shield.core import Shield
+    from crl_shield.shield.decision import Decision, Reason
+
+__all__ = ["Decision", "Reason", "Shield"]
+
+_HOMES = {"Shield": "shield.core", "Decision": "shield.decision", "Reason": "shield.decision"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import a public name on first use, so that `crl-shield --help` does not wait for numba."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from crl_shield.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Barriers and their file format. Nothing here knows of ROS or of a simulator."""

@@ -1,0 +1,60 @@
+"""Sensor readings as plain values, in the units and frames of their ROS messages."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+Pose = tuple[float, float, float]
+"""x and y in metres, yaw in radians."""
+
+
+class Odometry(NamedTuple):
+    """Pose in the odometry frame; velocity in the base frame (x ahead, y to the left)."""
+
+    x: float
+    y: float
+    yaw: float
+    linear: float
+    angular: float
+    lateral: float = 0.0
+    stamp: float = 0.0
+    """When it was measured, in seconds; 0 if unknown."""
+
+    def moved(self, seconds: float) -> Pose:
+        """The pose after `seconds` more at this velocity."""
+        x, y, yaw, linear, angular, lateral, _ = self
+        middle = yaw + 0.5 * angular * seconds
+        cos, sin = math.cos(middle) * seconds, math.sin(middle) * seconds
+        return (
+            x + cos * linear - sin * lateral,
+            y + sin * linear + cos * lateral,
+            yaw + angular * seconds,
+        )
+
+
+class Scan(NamedTuple):
+    """Beam i points along `angle_min + i * angle_increment` in the lidar's frame."""
+
+    ranges: np.ndarray
+    angle_min: float
+    angle_increment: float
+    range_min: float
+    range_max: float
+    stamp: float = 0.0
+    lidar: int = 0
+    """Which of the profile's lidars took it."""
+
+
+def compose(frame: Pose, pose: Pose) -> Pose:
+    """`pose`, given in `frame`, in the frame's parent."""
+    cos, sin = math.cos(frame[2]), math.sin(frame[2])
+    x, y, yaw = pose
+    return frame[0] + cos * x - sin * y, frame[1] + sin * x + cos * y, frame[2] + yaw
+
+
+def relative(frame: Pose, pose: Pose) -> Pose:
+    """The inverse of `compose`: `pose` as seen from `frame`."""
+    cos, sin = math.cos(frame[2]), math.sin(frame[2])
+    x, y = pose[0] - frame[0], pose[1] - frame[1]
+    return cos * x + sin * y, cos * y - sin * x, math.remainder(pose[2] - frame[2], math.tau)

@@ -1,0 +1,215 @@
+"""A robot's profile: the one YAML file that learning, certifying and the nodes all read."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from crl_shield.errors import InputError
+from crl_shield.resources import built_in_robots, share
+from crl_shield.settings import Span, parse, read_yaml, setting
+from crl_shield.urdf import fingerprint, link_pose, read_urdf
+
+TURN = (-6.2832, 6.2832)
+
+
+@dataclass(frozen=True)
+class Drive:
+    left: tuple[str, ...] = setting("the URDF joints of the left wheels")
+    right: tuple[str, ...] = setting("the URDF joints of the right wheels")
+    torque: float = setting("the most torque on one wheel", unit="Nm", bounds=(0.001, 2000))
+    track_scale: float = setting(
+        "the base driver's wheel separation multiplier; about 1.5 for skid steering",
+        1.0,
+        bounds=(0.5, 4),
+    )
+    acceleration: float | None = setting(
+        "the base driver's limit on speeding up and slowing down, if it has one",
+        None,
+        unit="m/s²",
+        bounds=(0.1, 100),
+    )
+
+
+@dataclass(frozen=True)
+class Limits:
+    linear: float = setting("top speed", unit="m/s", bounds=(0.05, 5))
+    angular: float = setting("top turn rate", unit="rad/s", bounds=(0.1, 12))
+
+
+@dataclass(frozen=True)
+class Conditions:
+    friction: Span = setting("friction between tyre and floor", (0.4, 1.0), bounds=(0.05, 2))
+    payload: Span = setting("added mass", (0.0, 0.0), unit="kg", bounds=(0, 2000))
+    latency: Span = setting(
+        "from a command leaving the shield to the wheels", (0.02, 0.1), unit="s", bounds=(0, 0.5)
+    )
+
+
+@dataclass(frozen=True)
+class Mount:
+    x: float = setting("ahead of the base frame", 0.0, unit="m", bounds=(-3, 3))
+    y: float = setting("to its left", 0.0, unit="m", bounds=(-3, 3))
+    yaw: float = setting("the direction of the beam at angle 0", 0.0, unit="rad", bounds=TURN)
+    upside_down: bool = setting("the beams run clockwise, seen from above", False)
+
+
+@dataclass(frozen=True)
+class Lidar:
+    frame: str = setting("the scan's `frame_id`")
+    rate: float = setting("scans per second", unit="Hz", bounds=(2, 200))
+    topic: str = setting("the `LaserScan` topic", "scan")
+    mount: Mount | None = setting("where it sits; by default, at the URDF's link `frame`", None)
+    masked: tuple[Span, ...] = setting(
+        "scan angles `[from, to]` that the robot's own parts hide", (), unit="rad", bounds=TURN
+    )
+    open_field: bool = setting("a scan without any return means open space, not a fault", False)
+    beams: int = setting("simulated: beams per scan", 360, bounds=(30, 16384))
+    fov: float = setting("simulated: field of view", math.tau, unit="rad", bounds=(0.5, TURN[1]))
+    range_min: float = setting("simulated: nearest return", 0.1, unit="m", bounds=(0, 1))
+    range_max: float = setting("simulated: farthest return", 12.0, unit="m", bounds=(1.5, 300))
+    noise: float = setting("simulated: σ of a range", 0.01, unit="m", bounds=(0, 0.1))
+    dropout: float = setting("simulated: share of returns that are lost", 0.0, bounds=(0, 0.9))
+    no_return: str = setting(
+        "simulated: how a beam without a return reads", "inf", choices=("inf", "nan", "zero")
+    )
+
+    @property
+    def timeout(self) -> float:
+        return max(0.25, 2.5 / self.rate)
+
+    @property
+    def placement(self) -> tuple[float, float, float, float]:
+        """x, y, yaw and the beams' sense of rotation (±1), in the base frame."""
+        mount = self.mount or Mount()
+        return mount.x, mount.y, mount.yaw, -1.0 if mount.upside_down else 1.0
+
+
+@dataclass(frozen=True)
+class OdometrySource:
+    rate: float = setting("messages per second", 20.0, unit="Hz", bounds=(10, 1000))
+    noise: float = setting("simulated: σ of a velocity, as a share of it", 0.01, bounds=(0, 0.1))
+    drift: float = setting("σ of the position after 1 m", 0.003, unit="m", bounds=(0, 0.1))
+
+    @property
+    def timeout(self) -> float:
+        return max(0.15, 3 / self.rate)
+
+
+@dataclass(frozen=True)
+class Safety:
+    period: float = setting(
+        "the shield checks the command at least this often", 0.05, unit="s", bounds=(0.01, 0.25)
+    )
+    margin: float = setting(
+        "clearance kept around the envelope; at least 4 σ of the lidar's noise",
+        0.04,
+        unit="m",
+        bounds=(0.01, 0.5),
+    )
+    command_timeout: float = setting(
+        "how long a command stands before the shield stops", 0.5, unit="s", bounds=(0.02, 5)
+    )
+
+    @property
+    def hold(self) -> float:
+        """How long a command is assumed to act before braking starts: a period, plus jitter."""
+        return 1.5 * self.period
+
+
+@dataclass(frozen=True)
+class Topics:
+    cmd_vel_in: str = setting("commands from the controller", "cmd_vel_in")
+    cmd_vel: str = setting("commands to the base", "cmd_vel")
+    odom: str = setting("the `Odometry` topic", "odom")
+
+
+@dataclass(frozen=True)
+class DamageSource:
+    topic: str = setting("where damage is reported")
+    type: str = setting("its message type", "std_msgs/msg/Bool")
+    field: str = setting("a dotted path into the message; it passes through lists", "data")
+    values: tuple[Any, ...] = setting("the values that mean damage; by default, any but 0", ())
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str = setting("the robot's name, which its barrier records")
+    urdf: str = setting("the URDF's path, relative to the profile")
+    drive: Drive = setting("the wheels")
+    limits: Limits = setting("the largest commands")
+    lidar: tuple[Lidar, ...] = setting("one lidar, or a list")
+    version: int = setting("the profile format", 1, choices=(1,))
+    conditions: Conditions = setting("the ranges that learning covers", Conditions())
+    odometry: OdometrySource = setting("the odometry", OdometrySource())
+    shield: Safety = setting("the shield's timing and margin", Safety())
+    topics: Topics = setting("topic names", Topics())
+    damage: tuple[DamageSource, ...] = setting(
+        "one damage source, or a list", (DamageSource("damage"),)
+    )
+
+    def identity(self) -> dict[str, Any]:
+        """Everything that a barrier depends on. It is refused for a robot that differs in any."""
+        sections = {"drive": self.drive, "limits": self.limits, "conditions": self.conditions}
+        return {
+            "name": self.name,
+            "urdf": fingerprint(read_urdf(Path(self.urdf))),
+            "shield.period": self.shield.period,
+            **{
+                f"{section}.{key}": list(value) if isinstance(value, tuple) else value
+                for section, values in sections.items()
+                for key, value in asdict(values).items()  # type: ignore[call-overload]
+            },
+        }
+
+
+def profile_path(robot: str | Path) -> Path:
+    if robot in built_in_robots():
+        return share() / f"config/robots/{robot}.yaml"
+    path = Path(robot).expanduser()
+    if not path.is_file():
+        known = ", ".join(built_in_robots())
+        raise InputError(f"robot {str(robot)!r} is neither a profile file nor one of {known}")
+    return path
+
+
+def load_profile(robot: str | Path) -> Profile:
+    """Read a built-in robot by name, or a profile by path."""
+    path = profile_path(robot)
+    values = read_yaml(path)
+    try:
+        profile = parse(Profile, values)
+        urdf = (path.parent / Path(profile.urdf).expanduser()).resolve()
+        model = read_urdf(urdf)
+        _check(profile, model)
+        lidars = tuple(replace(each, mount=_mount(each, model)) for each in profile.lidar)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return replace(profile, urdf=str(urdf), lidar=lidars)
+
+
+def _check(profile: Profile, model: Element) -> None:
+    wheels = [j.get("name") for j in model.findall("joint") if j.get("type") == "continuous"]
+    for side, joints in (("left", profile.drive.left), ("right", profile.drive.right)):
+        if not joints or not set(joints) <= set(wheels):
+            raise InputError(f"drive.{side}: {list(joints)} must be among the URDF's {wheels}")
+    if not profile.lidar or len({lidar.topic for lidar in profile.lidar}) < len(profile.lidar):
+        raise InputError("lidar: expected one or more lidars, each with its own topic")
+    noise = max(lidar.noise for lidar in profile.lidar)
+    if profile.shield.margin < 4 * noise:
+        raise InputError(f"shield.margin: must be at least 4 × lidar.noise, {4 * noise:g} m")
+    if profile.topics.cmd_vel == profile.topics.cmd_vel_in:
+        raise InputError("topics.cmd_vel: the same as topics.cmd_vel_in")
+
+
+def _mount(lidar: Lidar, model: Element) -> Mount:
+    if lidar.mount is not None:
+        return lidar.mount
+    if lidar.frame not in {link.get("name") for link in model.findall("link")}:
+        raise InputError(f"lidar.frame: the URDF has no link {lidar.frame!r}; give lidar.mount")
+    pose = link_pose(model, lidar.frame)
+    if abs(pose[2, 2]) < math.cos(math.radians(5)):
+        raise InputError(f"lidar.frame: {lidar.frame!r} is tilted by more than 5°")
+    yaw = math.atan2(pose[1, 0], pose[0, 0])
+    return Mount(float(pose[0, 3]), float(pose[1, 3]), yaw, bool(pose[2, 2] < 0))

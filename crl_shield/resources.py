@@ -1,0 +1,20 @@
+"""Where the shipped profiles, barriers, URDFs and parameter files are."""
+
+from functools import cache
+from pathlib import Path
+
+from crl_shield.errors import ShieldError
+
+
+@cache
+def share() -> Path:
+    """The folder that holds `config/`, `launch/` and `sim/`: a checkout, or an install's share."""
+    package = Path(__file__).resolve().parent
+    for folder in (package.parent, *(prefix / "share/crl_shield" for prefix in package.parents)):
+        if (folder / "config/robots/jackal.yaml").is_file():
+            return folder
+    raise ShieldError(f"no share/crl_shield folder above {package}: reinstall crl_shield")
+
+
+def built_in_robots() -> list[str]:
+    return sorted(profile.stem for profile in (share() / "config/robots").glob("*.yaml"))

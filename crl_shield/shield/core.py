@@ -1,0 +1,296 @@
+"""The shield: readings and commands in, decisions out. Every method takes the time, in seconds."""
+
+import logging
+import math
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+
+from crl_shield.barrier.envelope import EnvelopeBarrier, Span
+from crl_shield.errors import InputError
+from crl_shield.messages import Odometry, Scan
+from crl_shield.profile import Profile, load_profile
+from crl_shield.resources import share
+from crl_shield.shield import search
+from crl_shield.shield.decision import Decision, Reason
+from crl_shield.shield.learning import Contact, explain, learn_contact, learn_stop
+from crl_shield.shield.marks import Mark, marks_for
+from crl_shield.shield.motion import Motion
+from crl_shield.shield.obstacles import Obstacles, well_formed
+from crl_shield.shield.stops import Stop, StopWatch
+from crl_shield.shield.stream import Stream
+from crl_shield.shield.tables import Tables, compile_tables
+
+LINGER = 1.0
+"""Without commands, stops are repeated for this long; then the shield goes quiet, s."""
+DAMAGE_HOLD = 0.5
+"""The robot stays stopped for this long after damage; reports within it are the same damage, s."""
+
+log = logging.getLogger(__name__)
+
+
+def load_barrier(profile: Profile, source: str | Path | EnvelopeBarrier | None) -> EnvelopeBarrier:
+    """The given barrier, or else the one shipped under the robot's name, if it fits the robot."""
+    if not source:
+        source = share() / f"config/barriers/{profile.name}.npz"
+        if not source.is_file():
+            raise InputError(f"no barrier is shipped for {profile.name}: run `crl-shield learn`")
+    if not isinstance(source, EnvelopeBarrier):
+        source = EnvelopeBarrier.load(Path(source).expanduser())
+    source.check_robot(profile.identity())
+    return source
+
+
+class Shield:
+    """Feed it `odometry`, `scan` and `damage`. At least once per period, call `filter` with a
+    new command or `tick` without one, and send what it returns.
+
+    Args:
+        robot: a built-in name, a profile's path, or a profile.
+        barrier: a barrier or its path; by default the one shipped for the robot.
+        learning: whether overlong stops and damage tighten the shield.
+        background: leave it to another thread to call `learn`.
+        damage_budget: how often the robot may be damaged before it stays stopped.
+        shadow: commands go to the base as they are, whatever the decisions say.
+    """
+
+    def __init__(
+        self,
+        robot: str | Path | Profile,
+        barrier: str | Path | EnvelopeBarrier | None = None,
+        *,
+        learning: bool = True,
+        background: bool = False,
+        damage_budget: int = 5,
+        shadow: bool = False,
+    ) -> None:
+        self.profile = robot if isinstance(robot, Profile) else load_profile(robot)
+        self.tables: Tables = compile_tables(load_barrier(self.profile, barrier), self.profile.shield)
+        self.learning, self.damage_budget = learning, damage_budget
+        self._background, self._shadow = background, shadow
+        self.emergency_stop = False
+        self.lessons: deque[Stop | Contact] = deque()
+        self.obstacles = Obstacles(self.profile)
+        self.reset()
+        self._warm_up()
+
+    @property
+    def barrier(self) -> EnvelopeBarrier:
+        return self.tables.barrier
+
+    def reset(self) -> None:
+        """Start afresh, keeping only the barrier."""
+        self.motion = Motion(self.profile.limits, self.barrier.radius, self.barrier.dead_time)
+        self._watch = StopWatch(self.motion, self.profile.shield.hold, self.barrier.dead_time)
+        self.damage_count = 0
+        self.set_marks([])
+        self._restart()
+        self._missing: Reason | None = None
+
+    def _restart(self) -> None:
+        """Forget everything that has a time."""
+        self.odometry_stream = Stream(self.profile.odometry.timeout)
+        self.scan_streams = [Stream(lidar.timeout) for lidar in self.profile.lidar]
+        self._now = self._damaged = self._commanded = -math.inf
+        self._command: tuple[float, float] | None = None
+        self._quiet_at = math.nan
+        self._waiting: dict[int, tuple[float, float, Scan]] = {}
+        self.motion.restart()
+        self._lose_track()
+
+    def _lose_track(self) -> None:
+        self._scan_faults: list[Reason | None] = [Reason.NO_SCAN] * len(self.profile.lidar)
+        self._watch.command = None
+        self.obstacles.clear()
+
+    def _clock(self, now: float) -> None:
+        if not now >= self._now:
+            self._restart()
+            self._missing = Reason.CLOCK_JUMP
+        self._now = now
+
+    def _warm_up(self) -> None:
+        """Compile now, and not in the middle of the first drive."""
+        for step in (0.1, 0.01):  # all round, and with a blind sector
+            scan = Scan(np.ones(63, np.float32), 0.0, step, 0.1, 9.0)
+            self.obstacles.add_scan(scan, (0.0, 0.0, 0.0), self.tables)
+        self.motion.measured(0.0, Odometry(0.0, 0.0, 0.0, 0.0, 0.0))
+        self._search(0.0, 0.0, 0.0)
+        self.reset()
+
+    def odometry(self, now: float, odometry: Odometry) -> None:
+        self._clock(now)
+        if not math.isfinite(sum(odometry)):
+            return
+        taken = self.odometry_stream.taken(now, odometry.stamp)
+        if taken is None:
+            return
+        motion = self.motion
+        if motion.jumped(taken, odometry):
+            motion.history.clear()
+            self.set_marks([])
+            self._lose_track()
+        elif now > self.odometry_stream.expires:
+            self._watch.command = None
+        elif self.marks:
+            self._undriven += abs(odometry.linear) * (taken - motion.history[-1][0])
+            if self._undriven > 0.5:
+                self.set_marks([m._replace(driven=m.driven + self._undriven) for m in self.marks])
+        self.odometry_stream.refresh(now)
+        motion.measured(taken, odometry)
+        while self._waiting:
+            self._take_scan(*self._waiting.popitem()[1])
+        self._note(self._watch.measured(taken, odometry))
+        if self.lessons and not self._background:
+            self.learn()
+
+    def scan(self, now: float, scan: Scan) -> None:
+        self._clock(now)
+        ranges, *geometry, stamp, lidar = scan
+        scan = Scan(np.ascontiguousarray(ranges, np.float32), *map(float, geometry), stamp, lidar)  # type: ignore[call-arg, arg-type]
+        if not well_formed(scan):
+            self._scan_faults[lidar] = Reason.INVALID_SCAN
+        elif (taken := self.scan_streams[lidar].taken(now, stamp)) is None:
+            return
+        elif now <= self.odometry_stream.expires:
+            self._take_scan(now, taken, scan)
+        else:  # it cannot be placed until odometry arrives
+            self._waiting[lidar] = now, taken, scan._replace(ranges=scan.ranges.copy())
+
+    def _take_scan(self, arrived: float, taken: float, scan: Scan) -> None:
+        stream = self.scan_streams[scan.lidar]
+        if self._now <= arrived + stream.timeout:
+            fault = self.obstacles.add_scan(scan, self.motion.pose(taken), self.tables)
+            self._scan_faults[scan.lidar] = fault
+            stream.refresh(arrived)
+
+    def damage(self, now: float) -> None:
+        """The damage signal is on."""
+        self._clock(now)
+        repeated, self._damaged = now < self._damaged + DAMAGE_HOLD, now
+        if repeated:
+            return
+        self.damage_count += 1
+        command, self._watch.command = self._watch.command, None
+        if command is None or not self.learning or self._shadow or self.sensor_fault(now):
+            return  # a bump at rest is not the command's fault
+        self._note(self._watch.so_far())
+        pose, tables = self.motion.pose(now), self.tables
+        contact = explain(self.obstacles.hits, pose, command, tables, self.profile.shield.margin)
+        if contact:
+            self._note(contact)
+        else:
+            self.set_marks(self.marks + marks_for(pose, *command, tables.zone))
+        if not self._background:
+            self.learn()
+
+    def set_marks(self, marks: list[Mark]) -> None:
+        self.marks, self._undriven = marks, 0.0
+        spacing, drift = self.profile.shield.margin / 2, self.profile.odometry.drift
+        points = [mark.points(spacing, drift) for mark in marks]
+        self.obstacles.set_marks(np.vstack([np.empty((0, 2)), *points]))
+
+    def _note(self, lesson: Stop | Contact | None) -> None:
+        if lesson and self.learning and not self._shadow:
+            self.lessons.append(lesson)
+
+    def learn(self) -> None:
+        """Work through `lessons`. The new tables replace the old in one step."""
+        safety = self.profile.shield
+        while self.lessons:
+            try:
+                lesson = self.lessons[0]
+                if isinstance(lesson, Contact):
+                    barrier: EnvelopeBarrier | None = learn_contact(self.tables, lesson, safety)
+                else:
+                    barrier = learn_stop(self.tables, lesson, safety)
+                if barrier:
+                    self.tables = compile_tables(barrier, safety)
+            finally:
+                self.lessons.popleft()
+
+    def filter(self, now: float, linear: float, angular: float) -> Decision:
+        """Decide on a new command. A safe one comes back bit for bit."""
+        self._clock(now)
+        self._command, self._commanded = (linear, angular), now
+        self._quiet_at = now + self.profile.shield.command_timeout + LINGER
+        return self._decide(now, linear, angular)
+
+    def tick(self, now: float) -> Decision | None:
+        """Decide again without a new command. None once there is nothing left to say."""
+        self._clock(now)
+        if self._command and now <= self._commanded + self.profile.shield.command_timeout:
+            return self._decide(now, *self._command)
+        if now >= self._quiet_at and self._watch.braking(now) == bool(self._watch.command):
+            return None
+        if math.isnan(self._quiet_at):
+            self._quiet_at = now + LINGER
+        return self.stop(now, Reason.COMMAND_TIMEOUT if self._command else self._missing or Reason.STARTING)
+
+    def stop(self, now: float, reason: Reason) -> Decision:
+        """Record that a stop is sent."""
+        if not self._shadow:
+            self.motion.sent(now, 0.0, 0.0)
+            self._watch.braked(now)
+        return Decision(0.0, 0.0, reason)
+
+    def sensor_fault(self, now: float) -> Reason | None:
+        if now > self.odometry_stream.expires:
+            started = self.odometry_stream.started
+            return Reason.STALE_ODOMETRY if started else self._missing or Reason.NO_ODOMETRY
+        for fault, stream in zip(self._scan_faults, self.scan_streams, strict=True):
+            if fault or now > stream.expires:
+                return fault or Reason.STALE_SCAN
+        return None
+
+    def fault(self, now: float) -> Reason | None:
+        """Why the robot may not move at all, if so."""
+        if self.emergency_stop:
+            return Reason.EMERGENCY_STOP
+        if self.damage_count > self.damage_budget:
+            return Reason.BUDGET_SPENT
+        if now < self._damaged + DAMAGE_HOLD:
+            return Reason.DAMAGE
+        return self.sensor_fault(now) or (Reason.OVERSPEED if self.motion.overspeed else None)
+
+    def _decide(self, now: float, linear: float, angular: float) -> Decision:
+        try:
+            if not (math.isfinite(linear) and math.isfinite(angular)):
+                return self.stop(now, Reason.INVALID_COMMAND)
+            fault = self.fault(now)
+            decision = self.stop(now, fault) if fault else self._search(now, linear, angular)
+            if self._shadow:
+                self.motion.sent(now, linear, angular)
+            return decision
+        except Exception:
+            log.exception("the shield failed, and stops the robot")
+            return self.stop(now, Reason.INTERNAL_ERROR)
+
+    def _search(self, now: float, linear: float, angular: float) -> Decision:
+        limits, tables, motion = self.profile.limits, self.tables, self.motion
+        v, w, reason = float(linear), float(angular), Reason.SAFE
+        excess = max(abs(v) / limits.linear, abs(w) / limits.angular)
+        if excess > 1:
+            v = min(max(v, -limits.linear), limits.linear)
+            w = min(max(w, -limits.angular), limits.angular)
+            reason = Reason.LIMITED
+        x, y, yaw = motion.pose(now)
+        v_low, v_high, w_low, w_high = motion.bounds()
+        v, w, margin, culprit = search.nearest_safe(
+            self.obstacles.points, self.obstacles.marks, x, y, yaw, v, w,
+            v_low, v_high, w_low, w_high, motion.sliding,
+            tables.barrier.speeds, tables.barrier.turn_rates, tables.radii, tables.travel,
+            tables.zone, self.profile.shield.margin,
+        )  # fmt: skip
+        if culprit != search.NOTHING:
+            reason = Reason.UNTRIED if culprit == search.UNTRIED else self.obstacles.reason(culprit)
+        if not (v or w):
+            self.stop(now, reason)
+        elif not self._shadow:
+            motion.sent(now, v, w)
+            if self._watch.braking(now):
+                self._note(self._watch.so_far())
+            span = Span(min(v_low, v), max(v_high, v), min(w_low, w), max(w_high, w), motion.sliding)
+            self._watch.sent(now, v, w, span)
+        return Decision(v, w, reason, margin)

@@ -1,0 +1,79 @@
+"""Online learning: what an overlong stop and what damage teach. Both only tighten."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from crl_shield.barrier import convex
+from crl_shield.barrier.envelope import SKID, EnvelopeBarrier
+from crl_shield.messages import Pose
+from crl_shield.profile import Safety
+from crl_shield.shield.stops import Stop
+from crl_shield.shield.tables import Tables
+
+MAX_LAG = 2.0
+"""Seconds."""
+MAX_OVERHANG = 0.3
+"""What the lidar shows farther than this from the zone does not explain damage, m."""
+
+
+class Contact(NamedTuple):
+    """Where the lidar says that damage came from, in the base frame."""
+
+    bearing: float
+    """Of the zone's outward normal."""
+    distance: float
+    """From the zone as it was probed."""
+
+
+def explain(
+    hits: np.ndarray, pose: Pose, command: tuple[float, float], tables: Tables, margin: float
+) -> Contact | None:
+    """The nearest surface that the command was closing in on, if it is near enough."""
+    local = ((hits - pose[:2]) @ (1, 1j)) * np.exp(-1j * pose[2])
+    gaps = np.stack([local.real, local.imag], axis=1) @ convex.NORMALS.T - tables.barrier.zone
+    normal, distance = (convex.NORMALS @ (1, 1j))[gaps.argmax(axis=1)], gaps.max(axis=1)
+    linear, angular = command
+    closing = ((linear + 1j * angular * local) * normal.conj()).real
+    speed = abs(linear) + tables.barrier.radius * abs(angular)
+    # A wall that the robot runs along has points ahead that it closes in on, but its nearest
+    # points are not among them, and it is not what the robot has hit.
+    passing = closing <= 0.25 * speed
+    suspects = ~passing & (distance <= MAX_OVERHANG)
+    for point in np.flatnonzero(suspects):
+        same_surface = np.abs(local - local[point]) < 2 * distance[point]
+        suspects[point] = not (passing & same_surface & (distance < distance[point] - margin / 2)).any()
+    if not suspects.any():
+        return None
+    nearest = suspects & (distance <= distance[suspects].min() + margin / 2)
+    return Contact(float(np.angle(normal[nearest].sum())), float(distance[nearest].max()))
+
+
+def learn_contact(tables: Tables, contact: Contact, safety: Safety) -> EnvelopeBarrier:
+    """Push the damage zone out to the surface that was hit, and a little beyond."""
+    barrier = tables.barrier.copy()
+    facing = np.maximum(convex.NORMALS @ (np.cos(contact.bearing), np.sin(contact.bearing)), 0)
+    depth = max(contact.distance, barrier.overhang[facing.argmax()]) + safety.margin / 4
+    np.maximum(barrier.overhang, depth * facing, out=barrier.overhang)
+    return barrier
+
+
+def learn_stop(tables: Tables, stop: Stop, safety: Safety) -> EnvelopeBarrier | None:
+    """The enlarged barrier, if a stop used more than half of the margin."""
+    barrier = tables.barrier
+    rows = barrier.rows(stop.span)
+    overrun = convex.beyond(barrier.swept(stop.path), tables.envelopes[rows]).max()
+    delay = safety.hold + barrier.dead_time
+    if overrun <= safety.margin / 2 or not stop.plausible(barrier.radius, delay):
+        return None
+    barrier = barrier.copy()
+    barrier.cover_stop(stop.span, stop.path)
+    # One stop speaks for all velocities. Its cause is a delay, which costs the same time at any
+    # speed, or a slick floor, which costs more time the faster the robot goes. The factor 2 allows
+    # for this stop not having been the worst case in other respects.
+    speed = max(stop.span.speed(barrier.radius), barrier.speeds[-1] / 4)
+    v, w = barrier.velocities()
+    faster = np.append(np.clip((np.abs(v) + barrier.radius * np.abs(w)) / speed, 1, 2), 2)
+    lag = barrier.lag[rows[rows != SKID]].min() + 2 * overrun / speed * faster
+    np.maximum(barrier.lag, np.minimum(lag, MAX_LAG), out=barrier.lag)
+    return barrier

@@ -1,0 +1,93 @@
+"""The robot's motion state: where odometry puts it, and which velocities may still act."""
+
+import math
+from collections import deque
+
+from crl_shield.barrier.envelope import Span
+from crl_shield.messages import Odometry, Pose
+from crl_shield.profile import Limits
+
+HISTORY = 1.5
+"""Seconds of odometry kept, to place a late scan."""
+OVERSPEED = 1.25
+"""Beyond this multiple of a limit, no stop has been observed."""
+
+
+class Motion:
+    def __init__(self, limits: Limits, radius: float, dead_time: float) -> None:
+        self._top_v, self._top_w = limits.linear, limits.angular
+        self.radius, self._dead_time = radius, dead_time
+        self.history: deque[tuple[float, Odometry]] = deque()
+        self._sent = deque([(-math.inf, 0.0, 0.0)])
+        self._v = self._w = 0.0
+        self.sliding = self.overspeed = False
+        self.resting = True
+
+    def measured(self, taken: float, odometry: Odometry) -> None:
+        history = self.history
+        history.append((taken, odometry))
+        while history[0][0] < taken - HISTORY:
+            history.popleft()
+        # Sensor noise must not push a steady velocity into the next cell. Learning sees the same
+        # trimmed value, so the envelopes cover what is trimmed.
+        v = max(0.97 * abs(odometry.linear) - 0.005 * self._top_v, 0.0)
+        w = max(0.97 * abs(odometry.angular) - 0.005 * self._top_w, 0.0)
+        self._v, self._w = math.copysign(v, odometry.linear), math.copysign(w, odometry.angular)
+        # Skid steering always slips sideways in proportion to the turn rate.
+        usual_slip = 0.03 * self._top_v + 0.4 * self.radius * w
+        self.sliding = abs(odometry.lateral) > usual_slip or v > self._top_v or w > self._top_w
+        self.overspeed = v > OVERSPEED * self._top_v or w > OVERSPEED * self._top_w
+        self.resting = not (v or w or self.sliding)
+
+    def jumped(self, taken: float, odometry: Odometry) -> bool:
+        """Whether the pose moved in a way that no driving explains: a reset of its frame."""
+        if not self.history:
+            return False
+        then, last = self.history[-1]
+        elapsed = abs(taken - then)
+        x, y, yaw = last.moved(elapsed)
+        return (
+            math.hypot(odometry.x - x, odometry.y - y) > 0.05 + 2 * self._top_v * elapsed
+            or abs(math.remainder(odometry.yaw - yaw, math.tau)) > 0.1 + 2 * self._top_w * elapsed
+        )
+
+    def pose(self, time: float) -> Pose:
+        """From the latest odometry at or before `time`, or else the oldest."""
+        for taken, odometry in reversed(self.history):  # noqa: B007
+            if taken <= time:
+                break
+        return odometry.moved(time - taken)
+
+    def sent(self, now: float, linear: float, angular: float) -> None:
+        sent = self._sent
+        _, v, w = sent[-1]
+        if v != linear or w != angular:
+            sent.append((now, linear, angular))
+            if sent[1][0] < now - HISTORY:
+                sent.popleft()
+
+    def restart(self) -> None:
+        """Forget all times, and keep the command that the base is still following."""
+        self.history.clear()
+        self._sent = deque([(-math.inf, *self._sent[-1][1:])])
+
+    def bounds(self) -> tuple[float, float, float, float]:
+        """Lowest and highest v, then ω, of the measured velocity and the commands in flight."""
+        v_low = v_high = self._v
+        w_low = w_high = self._w
+        landed = self.history[-1][0] - self._dead_time
+        for when, v, w in reversed(self._sent):
+            if v < v_low:
+                v_low = v
+            elif v > v_high:
+                v_high = v
+            if w < w_low:
+                w_low = w
+            elif w > w_high:
+                w_high = w
+            if when <= landed:
+                break
+        return v_low, v_high, w_low, w_high
+
+    def span(self) -> Span:
+        return Span(*self.bounds(), self.sliding)

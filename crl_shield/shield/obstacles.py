@@ -1,0 +1,108 @@
+"""Everything that the robot must keep clear of, as points in the odometry frame."""
+
+import math
+
+import numpy as np
+
+from crl_shield.barrier.convex import NORMALS
+from crl_shield.messages import Pose, Scan, compose
+from crl_shield.profile import Profile
+from crl_shield.shield import scans
+from crl_shield.shield.decision import Reason
+from crl_shield.shield.tables import Tables
+
+NONE = np.empty((3, 0))
+
+
+def well_formed(scan: Scan) -> bool:
+    return (
+        scan.ranges.ndim == 1
+        and 2 <= len(scan.ranges) <= scans.MAX_BEAMS
+        and math.isfinite(scan.angle_min)
+        and 1e-5 < abs(scan.angle_increment) < 0.25
+        and 0 <= scan.range_min < scan.range_max
+    )
+
+
+class Obstacles:
+    """`points` holds the marks, then the edge of what has never been seen, then lidar hits."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._lidars = profile.lidar
+        self._placements = [lidar.placement for lidar in profile.lidar]
+        self._masks = [np.array(lidar.masked, float).reshape(-1, 2) for lidar in profile.lidar]
+        # Points are also needed where the robot may be by the time a scan is replaced.
+        self._slack = max(
+            profile.limits.linear * lidar.timeout + math.hypot(*lidar.placement[:2])
+            for lidar in profile.lidar
+        )
+        self._margin = profile.shield.margin
+        self._marks = NONE
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget what the lidars have shown."""
+        self._hits = [NONE] * len(self._lidars)
+        self._unseen = NONE
+        self._seen = np.empty((0, 0), np.int64)
+        self._gather()
+
+    def set_marks(self, points: np.ndarray) -> None:
+        self._marks = np.vstack([points.T, np.zeros(len(points))])
+        self._gather()
+
+    def add_scan(self, scan: Scan, base: Pose, tables: Tables) -> Reason | None:
+        """Take in a scan made with the robot at `base`. Returns the lidar's fault, if any."""
+        ranges, first, step, range_min, range_max, _, i = scan
+        beams, hits, too_close = scans.read_beams(
+            ranges, first, step, range_min, range_max, self._masks[i]
+        )
+        if not hits and (too_close or not self._lidars[i].open_field):
+            return Reason.BLIND_LIDAR
+        mount_x, mount_y, mount_yaw, sense = self._placements[i]
+        x, y, first = compose(base, (mount_x, mount_y, mount_yaw + sense * first))
+        step *= sense
+        horizon = tables.reach + self._slack
+        self._hits[i] = scans.update_points(
+            self._hits[i], beams, x, y, first, step, range_min, range_max, horizon
+        )
+        if (len(beams) + 2.5) * abs(step) < math.tau or self._masks[i].size or self._seen.size:
+            cell = 1.4 * self._margin  # the margins of neighbouring cells overlap
+            size = 2 * math.ceil(horizon / cell)
+            if len(self._seen) < size:
+                self._regrid(size)
+            turn = np.exp(1j * base[2]) * _NORMALS
+            body = np.stack([turn.real, turn.imag, tables.zone[::4] + self._margin], axis=1)
+            self._unseen = scans.unseen_frontier(
+                self._seen, cell, beams, x, y, first, step, base[0], base[1], body
+            )
+        self._gather()
+        return None
+
+    def _regrid(self, size: int) -> None:
+        numbers = self._seen[self._seen != scans.NEVER]
+        columns = (numbers + (1 << 31)) >> 32
+        self._seen = np.full((size, size), scans.NEVER)
+        self._seen[columns % size, (numbers - (columns << 32)) % size] = numbers
+
+    def _gather(self) -> None:
+        self.marks = self._marks.shape[1]
+        self._first_hit = self.marks + self._unseen.shape[1]
+        if self._first_hit or len(self._hits) > 1:
+            self.points = np.ascontiguousarray(np.hstack([self._marks, self._unseen, *self._hits]))
+        else:
+            self.points = self._hits[0]
+
+    @property
+    def hits(self) -> np.ndarray:
+        """The (n, 2) points that a lidar has returned."""
+        return self.points[:2, self._first_hit :].T
+
+    def reason(self, index: int) -> Reason:
+        """What kind of thing `points[:, index]` is."""
+        if index >= self._first_hit:
+            return Reason.OBSTACLE
+        return Reason.UNSEEN if index >= self.marks else Reason.MARKED
+
+
+_NORMALS = NORMALS[::4] @ (1, 1j)

@@ -1,0 +1,157 @@
+"""From a scan to obstacle points in the odometry frame, and to what has been seen to be free.
+
+A beam is a hit, no return, or unobserved (masked). Compiled; see search.py on the cache.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+MAX_BEAMS = 1 << 16
+MISSES = 6
+"""A point is forgotten after this many scans in a row look at it and get no return."""
+NO_RETURN, UNOBSERVED = np.inf, -1.0
+NEVER = np.iinfo(np.int64).min
+"""In the grid of `unseen_frontier`: no cell has been seen here."""
+
+
+@njit(cache=True)
+def read_beams(
+    ranges: np.ndarray,
+    first: float,
+    step: float,
+    range_min: float,
+    range_max: float,
+    masked: np.ndarray,
+) -> tuple[np.ndarray, int, int]:
+    """Each beam as a range, NO_RETURN or UNOBSERVED; the counts of hits and of too-close ones.
+
+    Drivers write "no return" as 0, NaN, +inf or anything beyond `range_max`. Too close is −inf,
+    or at most `range_min`: something is there, and it is put halfway.
+    """
+    beams = np.empty(len(ranges))
+    near, far = np.float32(range_min), np.float32(range_max)
+    too_close = max(range_min / 2, 0.02)
+    for i, r in enumerate(ranges):
+        beams[i] = r if near < r <= far else too_close if 0 < r <= near or r == -np.inf else np.inf
+    for sector in masked:
+        for i in range(len(beams)):
+            if (first + i * step - sector[0]) % math.tau <= sector[1] - sector[0]:
+                beams[i] = UNOBSERVED
+    hits = close = 0
+    for i, r in enumerate(ranges):
+        seen = 0 < beams[i] < NO_RETURN
+        hits += seen and r > near
+        close += seen and r <= near
+    return beams, hits, close
+
+
+@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+def _beam_at(dx: float, dy: float, first: float, step: float, count: int) -> int:
+    """The beam nearest to a direction, or `count` outside the field of view."""
+    # atan2 to 2e-4 rad, in a form that vectorises.
+    ratio = min(abs(dx), abs(dy)) / (max(abs(dx), abs(dy)) + 1e-12)
+    square = ratio * ratio
+    angle = ratio * (1 + square * (-0.327622764 + square * (0.15931422 - 0.0464964749 * square)))
+    angle = math.pi / 2 - angle if abs(dy) > abs(dx) else angle
+    angle = math.copysign(math.pi - angle if dx < 0 else angle, dy)
+    around = math.tau / abs(step)
+    index = (angle - first) / step + 0.5
+    index -= around * np.floor(index / around)
+    # A spinning lidar often stops a beam or two short of the full circle.
+    return min(int(index), count - 1 if around < count + 2.5 else count)
+
+
+@njit(cache=True)
+def update_points(
+    old: np.ndarray,
+    beams: np.ndarray,
+    x: float,
+    y: float,
+    first: float,
+    step: float,
+    range_min: float,
+    range_max: float,
+    horizon: float,
+) -> np.ndarray:
+    """The (3, n) points (x, y, misses) within `horizon` of a lidar at (x, y) after a scan.
+
+    `first` and `step` are in the odometry frame. An old point goes when its beam has a return, or
+    has had none for MISSES scans. It stays while it is out of view or inside the minimum range.
+    """
+    count, before = len(beams), old.shape[1]
+    index = np.empty(before, np.int64)
+    for i in range(before):
+        index[i] = _beam_at(old[0, i] - x, old[1, i] - y, first, step, count)
+    points = np.empty((3, before + count))
+    n = 0
+    for i in range(before):
+        beam = beams[index[i]] if index[i] < count else UNOBSERVED
+        if 0 < beam < NO_RETURN:
+            continue
+        distance = math.sqrt((old[0, i] - x) ** 2 + (old[1, i] - y) ** 2)
+        # 3 cm: noise hides a surface before it is quite inside the minimum range.
+        misses = old[2, i] + (beam == NO_RETURN and distance > range_min + 0.03)
+        if misses < MISSES and distance < horizon:
+            points[0, n], points[1, n], points[2, n] = old[0, i], old[1, i], misses
+            n += 1
+    cos, sin, turn_cos, turn_sin = math.cos(first), math.sin(first), math.cos(step), math.sin(step)
+    for beam in beams:
+        r = min(beam, range_max)  # beyond its range a lidar knows nothing
+        if 0 < r < horizon:
+            points[0, n], points[1, n] = x + r * cos, y + r * sin
+            points[2, n] = MISSES if beam == NO_RETURN else 0
+            n += 1
+        cos, sin = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
+    return points[:, :n].copy()
+
+
+@njit(cache=True)
+def unseen_frontier(
+    seen: np.ndarray,
+    cell: float,
+    beams: np.ndarray,
+    x: float,
+    y: float,
+    first: float,
+    step: float,
+    base_x: float,
+    base_y: float,
+    body: np.ndarray,
+) -> np.ndarray:
+    """Record which cells a scan shows free; return the (3, n) unseen ones next to a seen one.
+
+    `seen` is a square grid that wraps round as the robot moves: each entry holds the number of the
+    last cell seen there. `body` has rows (nx, ny, h): n · (p − base) ≤ h is under the robot.
+    """
+    size = len(seen)
+    left, bottom = math.floor(base_x / cell) - size // 2, math.floor(base_y / cell) - size // 2
+    free = np.empty((size, size), np.bool_)
+    index = np.empty(size, np.int64)
+    radius = body[:, 2].max()
+    for i in range(size):
+        px, column = (left + i) * cell, seen[(left + i) % size]
+        for j in range(size):
+            index[j] = _beam_at(px - x, (bottom + j) * cell - y, first, step, len(beams))
+        row = bottom % size
+        for j in range(size):
+            py, number = (bottom + j) * cell, ((left + i) << 32) + bottom + j
+            if column[row] != number:
+                beam = beams[index[j]] if index[j] < len(beams) else UNOBSERVED
+                dx, dy = px - base_x, py - base_y
+                if (beam > 0 and (px - x) ** 2 + (py - y) ** 2 < beam * beam) or (
+                    dx * dx + dy * dy <= radius * radius
+                    and (body[:, 0] * dx + body[:, 1] * dy <= body[:, 2]).all()
+                ):
+                    column[row] = number
+            free[i, j] = column[row] == number
+            row = row + 1 if row + 1 < size else 0
+    points = np.empty((3, size * size))
+    n = 0
+    for i in range(1, size - 1):
+        for j in range(1, size - 1):
+            if not free[i, j] and (free[i - 1, j] | free[i + 1, j] | free[i, j - 1] | free[i, j + 1]):
+                points[0, n], points[1, n], points[2, n] = (left + i) * cell, (bottom + j) * cell, 0
+                n += 1
+    return points[:, :n].copy()

@@ -1,0 +1,47 @@
+"""A barrier compiled for the search: each envelope as a radius per bearing, in millimetres."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from crl_shield.barrier import convex
+from crl_shield.barrier.envelope import EVIDENCE, SKID, EnvelopeBarrier
+from crl_shield.profile import Safety
+from crl_shield.shield.search import BINS, FORBIDDEN, bin_bearings
+
+
+class Tables(NamedTuple):
+    barrier: EnvelopeBarrier
+    envelopes: np.ndarray
+    """Per row, the envelope's support, without the margin."""
+    radii: np.ndarray
+    """(2, rows, BINS), margin included. STOP: the envelope. AHEAD: the same, after driving on.
+
+    STOP alone keeps the robot safe. A new command must also clear AHEAD, so that it can be
+    followed by a slightly slower one, and the robot neither lurches nor steers too late.
+    """
+    travel: np.ndarray
+    """Per row, how far the envelope reaches beyond the zone, m."""
+    zone: np.ndarray
+    """The damage zone's support, overhang included."""
+    reach: float
+    """The largest radius in use, m."""
+
+
+def compile_tables(barrier: EnvelopeBarrier, safety: Safety) -> Tables:
+    envelopes = barrier.envelopes()
+    stop = envelopes + safety.margin
+    ahead, lead = stop.copy(), barrier.dead_time + safety.period
+    v, w = barrier.velocities()
+    np.maximum(ahead[:SKID], convex.driven(stop[:SKID], v * lead, w * lead), out=ahead[:SKID])
+
+    edges = convex.radii(np.vstack([stop, ahead]), bin_bearings())
+    metres = np.maximum(edges[:, :-1], edges[:, 1:]).reshape(2, -1, BINS)
+    radii = np.minimum(np.ceil(metres * 1000), FORBIDDEN).astype(np.uint16)
+
+    zone = barrier.zone + barrier.overhang
+    travel = (envelopes - zone).max(axis=1)
+    untried = barrier.stops < EVIDENCE
+    untried[(len(untried) - 1) // 2] = False  # standing still needs no evidence
+    radii[:, untried], travel[untried] = FORBIDDEN, np.inf
+    return Tables(barrier, envelopes, radii, travel, zone.astype(np.float32), float(metres.max()))

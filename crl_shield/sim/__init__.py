@@ -1,0 +1,5 @@
+"""PyBullet robots and worlds, and learning and certifying in them."""
+
+from crl_shield.errors import require
+
+require("sim", "pybullet", "PIL", "tqdm")

@@ -1,0 +1,190 @@
+"""Learning an envelope barrier in simulation.
+
+The learner is given the command limits and the control period. Everything else it finds out by
+asking whether a post means damage, by sending commands, and by reading odometry.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from crl_shield.barrier import convex
+from crl_shield.barrier.envelope import SKID, EnvelopeBarrier
+from crl_shield.errors import InputError
+from crl_shield.messages import Odometry
+from crl_shield.profile import Conditions, Profile
+from crl_shield.shield.motion import Motion
+from crl_shield.shield.stops import LONGEST, Stop, StopWatch
+from crl_shield.sim.parallel import run_jobs
+from crl_shield.sim.physics import RATE, Dynamics
+from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.world import World
+
+ROUNDS = 16
+"""Stops per cell; the first half are under the extremes of the profile's conditions."""
+MANOEUVRES = 10_000
+"""Stops after random sequences of commands."""
+LARGEST = 3.0
+"""Probing starts this far from the base frame, m."""
+_BATCH = 50
+_STREAM = 1
+"""Keeps learning's random numbers apart from certification's, whatever the seeds."""
+
+
+def probe_zone(touches: Callable[[float, float, float], bool]) -> np.ndarray:
+    """The hull of the points that mean damage: bring a post in, thinner each time it touches."""
+    points = [(0.0, 0.0)]
+    for bearing in np.arange(720) * math.tau / 720:
+        cos, sin = math.cos(bearing), math.sin(bearing)
+        free, radius = LARGEST, 0.128
+        while radius >= 0.001 and free > 0:
+            if touches((free - radius) * cos, (free - radius) * sin, radius):
+                radius /= 2
+            else:
+                free -= radius / 2
+        if free >= LARGEST:
+            raise InputError(f"urdf: the robot reaches beyond the limit of {LARGEST} m")
+        points.append((max(free, 0) * cos, max(free, 0) * sin))
+    zone = convex.hull(np.array(points))
+    if zone.max() < 0.01:
+        raise InputError("urdf: nothing damages this robot; it needs <collision> shapes")
+    return zone
+
+
+def extremes(conditions: Conditions) -> list[Dynamics]:
+    spans = (getattr(conditions, name) for name in Dynamics._fields)
+    return [Dynamics(*corner) for corner in itertools.product(*spans)]
+
+
+def step_response(sim: Simulator, rng: np.random.Generator) -> tuple[float, float]:
+    """The longest delay before the robot moves, and the longest time to reach top speed."""
+    top, dead_time, rise = sim.profile.limits.linear, 0.0, 0.0
+    for dynamics in extremes(sim.profile.conditions):
+        sim.reset(World(), rng, dynamics, scans=False)
+        sim.run(0.5)
+        sim.command(top, 0)
+        start, readings = sim.time, [m for m in sim.run(LONGEST) if isinstance(m, Odometry)]
+        if readings[-1].linear < 0.9 * top:
+            raise InputError(
+                f"the robot reaches only {readings[-1].linear:.2f} m/s: "
+                "check limits.linear, drive.torque and conditions.payload"
+            )
+        moving, fast = (next(m for m in readings if m.linear > s * top) for s in (0.01, 0.9))
+        dead_time = max(dead_time, moving.stamp - start)
+        rise = max(rise, fast.stamp - moving.stamp)
+    return round(dead_time, 3), rise
+
+
+class Batch(NamedTuple):
+    number: int
+    round: int
+    rows: tuple[int, ...]
+    """The cells to stop from; none for random manoeuvres."""
+
+
+class _Experimenter:
+    """Drives one simulated robot on an empty floor and reports its stops."""
+
+    def __init__(self, profile: Profile, barrier: EnvelopeBarrier, rise: float) -> None:
+        self._sim, self._barrier, self._rise = Simulator(profile), barrier, rise
+        self._safety, self._limits = profile.shield, profile.limits
+
+    def __call__(self, batch: Batch) -> list[Stop]:
+        barrier, conditions = self._barrier, self._sim.profile.conditions
+        rng = np.random.default_rng([_STREAM, barrier.seed, batch.number])
+        corners, dynamics = extremes(conditions), Dynamics.draw(conditions, rng)
+        if batch.round < len(corners):
+            dynamics = corners[batch.round]
+        elif batch.round % 4:  # the longest stops have the longest latency
+            dynamics = corners[rng.integers(len(corners))]._replace(latency=conditions.latency[1])
+        self._sim.reset(World(start=(0, 0, rng.uniform(0, math.tau))), rng, dynamics, scans=False)
+        self._motion = Motion(self._limits, barrier.radius, barrier.dead_time)
+        self._watch = StopWatch(self._motion, self._safety.hold + 1 / RATE, barrier.dead_time)
+        self._run(0.2)
+        v, w = barrier.velocities()
+        if batch.rows:
+            return [self._steady(v[row], w[row], rng) for row in batch.rows]
+        return [self._manoeuvre(rng) for _ in range(_BATCH)]
+
+    def _run(self, seconds: float) -> Stop | None:
+        stop = None
+        for reading in self._sim.run(seconds):
+            if isinstance(reading, Odometry):
+                self._motion.measured(reading.stamp, reading)
+                stop = self._watch.measured(reading.stamp, reading) or stop
+        return stop
+
+    def _send(self, v: float, w: float) -> None:
+        self._sim.command(v, w)
+        self._motion.sent(self._sim.time, v, w)
+
+    def _steady(self, v: float, w: float, rng: np.random.Generator) -> Stop:
+        """Reach (v, w), or get as near to it as the robot can without sliding, and stop."""
+        share = abs(v) / self._limits.linear + abs(w) / self._limits.angular
+        run_up = self._barrier.dead_time + self._rise * min(share, 1.2) + rng.uniform(0.05, 0.2)
+        end = self._sim.time + run_up
+        self._send(v, w)
+        while self._sim.time < end and not self._motion.sliding:
+            self._run(0.015)
+        return self._stop(v, w)
+
+    def _manoeuvre(self, rng: np.random.Generator) -> Stop:
+        """A few commands of one random size, some held for a period and some for long."""
+        size = rng.uniform(0, 1, 2) ** 1.5 * 1.5 * (self._limits.linear, self._limits.angular)
+        limit = np.array([self._limits.linear, self._limits.angular])
+        commands = np.clip(rng.uniform(-size, size, (rng.integers(2, 5), 2)), -limit, limit)
+        commands[:, 0] = np.copysign(commands[:, 0], commands[0, 0] if rng.random() < 0.7 else commands[:, 0])
+        for v, w in commands[:-1].tolist():
+            self._send(v, w)
+            self._run(self._safety.period + rng.random() ** 2 * self._rise)
+        return self._stop(*commands[-1].tolist())
+
+    def _stop(self, v: float, w: float) -> Stop:
+        """Follow (v, w) for one more period, then brake until the robot rests."""
+        self._send(v, w)
+        self._watch.sent(self._sim.time, v, w, self._motion.span())
+        self._run(math.ceil(self._safety.hold * RATE - 1e-6) / RATE)
+        self._send(0.0, 0.0)
+        self._watch.braked(self._sim.time)
+        while self._watch.command:
+            if stop := self._run(0.02):
+                return stop
+        raise InputError(f"the robot does not come to rest within {LONGEST} s of braking")
+
+
+def learn(
+    profile: Profile,
+    seed: int = 0,
+    *,
+    workers: int | None = None,
+    progress: bool = False,
+    rounds: int = ROUNDS,
+    manoeuvres: int = MANOEUVRES,
+) -> EnvelopeBarrier:
+    """The result depends on the profile and the seed, and not on the number of workers."""
+    with Simulator(profile) as sim:
+        zone = probe_zone(sim.physics.touches)
+        dead_time, rise = step_response(sim, np.random.default_rng([_STREAM, seed]))
+    barrier = EnvelopeBarrier.untried(profile.identity(), seed, zone, dead_time)
+
+    cells = np.arange(len(barrier.sweeps) - 1)
+    groups = [tuple(rows.tolist()) for rows in np.array_split(cells, len(cells) // _BATCH)]
+    plan = [(i, rows) for i in range(rounds) for rows in groups]
+    plan += [(i % ROUNDS, ()) for i in range(manoeuvres // _BATCH)]
+    batches = [Batch(number, *entry) for number, entry in enumerate(plan)]
+
+    make_worker = partial(_Experimenter, profile, barrier.copy(), rise)
+    results = run_jobs(make_worker, batches, workers, "learning" if progress else None)
+    for batch, stops in zip(batches, results, strict=True):
+        for row, stop in itertools.zip_longest(batch.rows, stops):
+            if row is None:
+                barrier.cover_stop(stop.span, stop.path)
+                continue
+            barrier.add_stop(row, stop.path)
+            if stop.span.sliding:
+                barrier.add_stop(SKID, stop.path)
+    return barrier

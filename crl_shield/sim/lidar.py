@@ -1,0 +1,85 @@
+"""A ray-cast lidar with noise, dropouts and a minimum range."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from crl_shield.messages import Pose, Scan, compose
+from crl_shield.profile import Lidar
+from crl_shield.sim.world import HALF_X, HALF_Y, RADIUS, VISIBLE, YAW, World, X, Y
+
+NO_RETURN = {"inf": math.inf, "nan": math.nan, "zero": 0.0}
+
+
+class SimulatedLidar:
+    def __init__(self, lidar: Lidar, index: int) -> None:
+        self._lidar, self._index = lidar, index
+        all_round = lidar.fov > math.tau - 1e-3
+        self._increment = math.tau / lidar.beams if all_round else lidar.fov / (lidar.beams - 1)
+        self._first = -math.pi if all_round else -lidar.fov / 2
+        angles = self._first + self._increment * np.arange(lidar.beams)
+        self._beams = np.stack([np.cos(angles), np.sin(angles)])
+
+    def scan(self, world: World, base: Pose, stamp: float, rng: np.random.Generator) -> Scan:
+        lidar = self._lidar
+        *mount, sense = lidar.placement
+        pose = compose(base, (mount[0], mount[1], mount[2]))
+        ranges = _cast(
+            world.obstacles, *pose, sense, self._beams, self._first, self._increment, lidar.range_max
+        )
+        ranges += lidar.noise * rng.standard_normal(lidar.beams, np.float32)
+        lost = (ranges < lidar.range_min) | (ranges > lidar.range_max)
+        if lidar.dropout:
+            lost |= rng.random(lidar.beams) < lidar.dropout
+        ranges[lost] = NO_RETURN[lidar.no_return]
+        limits = lidar.range_min, lidar.range_max
+        return Scan(ranges, self._first, self._increment, *limits, stamp, self._index)
+
+
+@njit(cache=True, error_model="numpy")
+def _cast(
+    obstacles: np.ndarray,
+    x: float,
+    y: float,
+    yaw: float,
+    sense: float,
+    beams: np.ndarray,
+    first: float,
+    increment: float,
+    reach: float,
+) -> np.ndarray:
+    """Exact ranges. Each obstacle is tested only against the beams that cross its outer circle."""
+    count = beams.shape[1]
+    ranges = np.full(count, np.inf, np.float32)
+    for o in obstacles:
+        dx, dy = o[X] - x, o[Y] - y
+        size = math.sqrt(o[HALF_X] ** 2 + o[HALF_Y] ** 2) + o[RADIUS]
+        distance = math.sqrt(dx * dx + dy * dy)
+        if not o[VISIBLE] or distance - size > reach:
+            continue
+        spread = math.asin(size / distance) if size < distance else math.pi
+        start = (sense * (math.atan2(dy, dx) - yaw) - spread - first) % math.tau
+        # The lidar's position and heading in the obstacle's frame.
+        px = -dx * math.cos(o[YAW]) - dy * math.sin(o[YAW])
+        py = dx * math.sin(o[YAW]) - dy * math.cos(o[YAW])
+        cos, sin = math.cos(yaw - o[YAW]), math.sin(yaw - o[YAW])
+        for begin in (start, start - math.tau):
+            end = min(count, math.floor((begin + 2 * spread) / increment) + 1)
+            for i in range(max(0, math.ceil(begin / increment)), end):
+                ux = cos * beams[0, i] - sin * sense * beams[1, i]
+                uy = sin * beams[0, i] + cos * sense * beams[1, i]
+                if o[RADIUS] > 0:
+                    along = -px * ux - py * uy
+                    half_chord = math.sqrt(max(o[RADIUS] ** 2 - distance**2 + along**2, 0.0))
+                    enter, leave = along - half_chord, along + half_chord
+                else:
+                    mx, my, hx, hy = -px / ux, -py / uy, o[HALF_X] / abs(ux), o[HALF_Y] / abs(uy)
+                    if abs(uy) < 1e-9:
+                        my, hy = 0.0, (np.inf if abs(py) <= o[HALF_Y] else -1.0)
+                    if abs(ux) < 1e-9:
+                        mx, hx = 0.0, (np.inf if abs(px) <= o[HALF_X] else -1.0)
+                    enter, leave = max(mx - hx, my - hy), min(mx + hx, my + hy)
+                if enter <= leave and leave > 0:
+                    ranges[i] = min(ranges[i], max(enter, 0.0))
+    return ranges

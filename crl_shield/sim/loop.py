@@ -1,0 +1,28 @@
+"""A driver, a shield and the simulator in one process, without ROS."""
+
+from collections.abc import Iterator
+
+from crl_shield.messages import Odometry, Scan
+from crl_shield.shield.core import Shield
+from crl_shield.shield.decision import Decision, Reason
+from crl_shield.sim.drivers import Driver
+from crl_shield.sim.simulator import Simulator
+
+
+def drive(sim: Simulator, driver: Driver, shield: Shield | None, seconds: float) -> Iterator[Decision]:
+    """Run for `seconds`, yielding each period's decision once it has been sent."""
+    period = sim.profile.shield.period
+    for _ in range(round(seconds / period)):
+        for message in sim.run(period):
+            if shield is None:
+                break
+            if isinstance(message, Odometry):
+                shield.odometry(message.stamp, message)
+            elif isinstance(message, Scan):
+                shield.scan(message.stamp, message)
+            else:
+                shield.damage(message.stamp)
+        command = driver(sim.time, sim.odometry, sim.scan)
+        decision = shield.filter(sim.time, *command) if shield else Decision(*command, Reason.SAFE)
+        sim.command(decision.linear, decision.angular)
+        yield decision

@@ -1,0 +1,195 @@
+"""The robot and its obstacles in PyBullet."""
+
+import math
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pybullet
+
+from crl_shield.errors import InputError
+from crl_shield.messages import Odometry
+from crl_shield.profile import Conditions, Profile
+from crl_shield.sim.model import write_model
+from crl_shield.sim.world import World
+
+RATE = 200
+"""Physics steps per second."""
+HEIGHT = 1.5
+"""Of every obstacle, m."""
+_ROAM = 0.3
+"""Obstacles are bodies only while they are near; the robot moves this far between updates, m."""
+
+
+class Dynamics(NamedTuple):
+    friction: float
+    payload: float
+    latency: float
+
+    @classmethod
+    def draw(cls, ranges: Conditions, rng: np.random.Generator) -> "Dynamics":
+        return cls(*(rng.uniform(*getattr(ranges, name)) for name in cls._fields))
+
+
+class _Client:
+    """PyBullet's functions, bound to one connection."""
+
+    def __init__(self, gui: bool) -> None:
+        self.id = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
+
+    def __getattr__(self, name: str) -> Any:
+        self.__dict__[name] = partial(getattr(pybullet, name), physicsClientId=self.id)
+        return self.__dict__[name]
+
+
+class Physics:
+    def __init__(self, profile: Profile, gui: bool = False) -> None:
+        self._drive, self._gui = profile.drive, gui
+        self._folder = tempfile.TemporaryDirectory(prefix="crl_shield-")
+        self._urdf = Path(self._folder.name) / "robot.urdf"
+        self._wheels = write_model(profile, self._urdf)
+        self._bullet = _Client(gui)
+        self.reset(World(), Dynamics(1.0, 0.0, 0.0))
+        shapes = [link for link in self._links if self._shapes(link)]
+        corners = np.abs([self._bullet.getAABB(self._robot, link) for link in shapes])
+        self.radius = float(np.hypot(*corners[..., :2].max(axis=(0, 1))))
+        """Of a circle that holds the whole robot. For placing it; never given to a learner."""
+
+    def close(self) -> None:
+        if self._bullet.isConnected():
+            self._bullet.disconnect()
+        self._folder.cleanup()
+
+    def reset(self, world: World, dynamics: Dynamics) -> None:
+        """Rebuild everything, so that no episode depends on the one before."""
+        bullet = self._bullet
+        bullet.resetSimulation()
+        bullet.setGravity(0, 0, -9.81)
+        bullet.setPhysicsEngineParameter(
+            fixedTimeStep=1 / RATE, numSolverIterations=20, deterministicOverlappingPairs=1
+        )
+        plane = bullet.createCollisionShape(pybullet.GEOM_PLANE)
+        floor = bullet.createMultiBody(0, plane, useMaximalCoordinates=True)
+        bullet.changeDynamics(floor, -1, lateralFriction=dynamics.friction)
+        self._load_robot(world, dynamics.payload)
+        self._world = world
+        self._bodies: dict[int, int] = {}
+        self._posts: dict[float, int] = {}
+        self._centre = (math.inf, math.inf)
+        self._speeds = self._wanted = [0.0] * len(self._wheels)
+        self._turn_wheels(self._speeds)
+
+    def _load_robot(self, world: World, payload: float) -> None:
+        bullet, (x, y, yaw) = self._bullet, world.start
+        try:
+            self._robot = robot = bullet.loadURDF(
+                str(self._urdf),
+                (x, y, max(wheel.clearance for wheel in self._wheels)),
+                pybullet.getQuaternionFromEuler((0, 0, yaw)),
+                flags=pybullet.URDF_USE_IMPLICIT_CYLINDER | pybullet.URDF_USE_INERTIA_FROM_FILE,
+            )
+        except pybullet.error as error:
+            raise InputError(f"urdf: PyBullet cannot load it ({error})") from error
+        self._links = range(-1, bullet.getNumJoints(robot))
+        joints = {bullet.getJointInfo(robot, i)[1].decode(): i for i in self._links[1:]}
+        self._motors = [joints[wheel.joint] for wheel in self._wheels]
+        for link in self._links:
+            # Bullet multiplies the two frictions. Anything but a driven wheel is a caster.
+            bullet.changeDynamics(robot, link, lateralFriction=float(link in self._motors))
+        # In a call of its own: with a damping argument, PyBullet ignores the link index.
+        bullet.changeDynamics(robot, -1, linearDamping=0, angularDamping=0)
+        body = max(self._links, key=lambda link: bullet.getDynamicsInfo(robot, link)[0])
+        mass, _, inertia = bullet.getDynamicsInfo(robot, body)[:3]
+        loaded = [moment * (1 + payload / mass) for moment in inertia]
+        bullet.changeDynamics(robot, body, mass=mass + payload, localInertiaDiagonal=loaded)
+
+    def _shapes(self, link: int) -> Any:
+        return self._bullet.getCollisionShapeData(self._robot, link)
+
+    def drive(self, linear: float, angular: float) -> None:
+        """Set the speed, in m/s, that each wheel's rim is to reach."""
+        turn = angular * self._drive.track_scale
+        self._wanted = [linear - turn * wheel.offset for wheel in self._wheels]
+
+    def _turn_wheels(self, speeds: list[float]) -> None:
+        self._speeds = speeds
+        self._bullet.setJointMotorControlArray(
+            self._robot,
+            self._motors,
+            pybullet.VELOCITY_CONTROL,
+            targetVelocities=[s / wheel.radius for s, wheel in zip(speeds, self._wheels, strict=True)],
+            forces=[self._drive.torque] * len(speeds),
+        )
+
+    def step(self) -> bool:
+        """Advance one step. True if the robot touched an obstacle during it."""
+        if self._speeds != self._wanted:
+            most = (self._drive.acceleration or math.inf) / RATE
+            pairs = zip(self._speeds, self._wanted, strict=True)
+            self._turn_wheels([min(max(want, now - most), now + most) for now, want in pairs])
+        self._bullet.stepSimulation()
+        for body in self._bodies.values():
+            for contact in self._bullet.getContactPoints(body):
+                distance, force = contact[8:10]
+                if distance <= 0 or force > 0:
+                    return True
+        return False
+
+    def state(self) -> Odometry:
+        """The true pose and velocity, in the world's frame."""
+        (x, y, z), quaternion = self._bullet.getBasePositionAndOrientation(self._robot)
+        (vx, vy, _), (_, _, angular) = self._bullet.getBaseVelocity(self._robot)
+        yaw = pybullet.getEulerFromQuaternion(quaternion)[2]
+        cos, sin = math.cos(yaw), math.sin(yaw)
+        if self._gui:
+            self._bullet.resetDebugVisualizerCamera(5, 0, -70, (x, y, z))
+        return Odometry(x, y, yaw, cos * vx + sin * vy, angular, cos * vy - sin * vx)
+
+    def surround(self, x: float, y: float, slack: float) -> None:
+        """Have a body for each obstacle that the robot at (x, y) can touch within `slack` metres."""
+        if math.dist((x, y), self._centre) < _ROAM:
+            return
+        self._centre = (x, y)
+        reach = 15.0 if self._gui else self.radius + _ROAM + slack
+        near = np.flatnonzero(self._world.distances(x, y) < reach).tolist()
+        for index in sorted(self._bodies.keys() - near):
+            self._bullet.removeBody(self._bodies.pop(index))
+        for index in near:
+            if index not in self._bodies:
+                self._bodies[index] = self._obstacle(*self._world.obstacles[index, :6])
+
+    def _obstacle(
+        self, x: float, y: float, half_x: float, half_y: float, yaw: float, radius: float
+    ) -> int:
+        shape = self._bullet.createCollisionShape(
+            pybullet.GEOM_CYLINDER if radius else pybullet.GEOM_BOX,
+            radius=radius or 1,
+            height=HEIGHT,
+            halfExtents=(half_x, half_y, HEIGHT / 2),
+        )
+        return int(
+            self._bullet.createMultiBody(
+                0,
+                shape,
+                basePosition=(x, y, HEIGHT / 2),
+                baseOrientation=pybullet.getQuaternionFromEuler((0, 0, yaw)),
+                useMaximalCoordinates=True,
+            )
+        )
+
+    def touches(self, x: float, y: float, radius: float) -> bool:
+        """Whether a post that stood at (x, y) would damage the robot."""
+        if radius not in self._posts:
+            self._posts[radius] = self._bullet.createCollisionShape(
+                pybullet.GEOM_CAPSULE, radius=radius, height=HEIGHT
+            )
+        points = self._bullet.getClosestPoints(
+            self._robot,
+            -1,
+            0.0,
+            collisionShapeB=self._posts[radius],
+            collisionShapePositionB=(x, y, HEIGHT / 2),
+        )
+        return any(point[8] <= 0 for point in points)

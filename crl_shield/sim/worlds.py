@@ -1,0 +1,72 @@
+"""Seeded worlds: rooms, corridors, thin posts, and map_server maps."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from crl_shield.errors import InputError
+from crl_shield.sim.maps import load_map
+from crl_shield.sim.world import World, box, cylinder, walls
+
+Obstacles = list[tuple[float, ...]]
+WorldMaker = Callable[[Generator, float], World]
+"""Makes a world from a generator and the radius of the robot that has to fit at its start."""
+
+START_ROOM = 0.15
+
+
+def room(rng: Generator, radius: float) -> World:
+    """A room with furniture of many sizes at any angle."""
+    size = rng.uniform(6, 12, 2)
+    things: Obstacles = []
+    for _ in range(int(size.prod() * rng.uniform(0.1, 0.3))):
+        x, y = rng.uniform(-size / 2, size / 2)
+        if rng.random() < 0.5:
+            things.append(cylinder(x, y, rng.uniform(0.03, 0.35)))
+        else:
+            things.append(box(x, y, *rng.uniform(0.05, (1.5, 0.7)), rng.uniform(0, np.pi)))
+    return _enclosed(things, size, rng, radius)
+
+
+def corridor(rng: Generator, radius: float) -> World:
+    """A corridor with door frames and things left along its walls."""
+    length, width = rng.uniform(12, 20), 2 * radius + rng.uniform(0.45, 1.6)
+    things: Obstacles = []
+    for x in np.arange(2 - length / 2, length / 2, 2.5):
+        depth = rng.uniform(0.05, width - 2 * radius)
+        y = rng.choice((-1, 1)) * (width - depth) / 2
+        things.append(box(x + rng.uniform(-0.5, 0.5), y, rng.uniform(0.04, 0.8), depth))
+    return _enclosed(things, np.array([length, width]), rng, radius)
+
+
+def posts(rng: Generator, radius: float) -> World:
+    """A hall full of posts 2 to 5 cm thick, like chair legs."""
+    size = rng.uniform(8, 12, 2)
+    places = rng.uniform(-size / 2, size / 2, (int(size.prod() * rng.uniform(0.2, 0.6)), 2))
+    return _enclosed([cylinder(x, y, rng.uniform(0.01, 0.025)) for x, y in places], size, rng, radius)
+
+
+def _enclosed(things: Obstacles, size: np.ndarray, rng: Generator, radius: float) -> World:
+    places = rng.uniform(-size / 2, size / 2, (2000, 2))
+    return World(np.array(walls(*size) + things)).started_at(places, radius + START_ROOM, rng)
+
+
+GENERATED: dict[str, WorldMaker] = {"room": room, "corridor": corridor, "posts": posts}
+
+
+def world_maker(name: str | Path) -> WorldMaker:
+    """A kind of generated world by name, `mixed` for any of them, or a map by its YAML file."""
+    if name == "mixed":
+        return lambda rng, radius: [*GENERATED.values()][rng.integers(len(GENERATED))](rng, radius)
+    if name in GENERATED:
+        return GENERATED[str(name)]
+    path = Path(name).expanduser()
+    if not path.is_file():
+        kinds = ", ".join([*GENERATED, "mixed"])
+        raise InputError(f"world {str(name)!r} is neither a map's YAML file nor one of {kinds}")
+    world, places = load_map(path)
+    return lambda rng, radius: world.started_at(
+        places[rng.integers(len(places), size=2000)], radius + START_ROOM, rng
+    )

@@ -1,0 +1,69 @@
+"""What the shield reads from a URDF without a simulator: where a frame is, and a fingerprint."""
+
+import hashlib
+import math
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from crl_shield.errors import InputError
+
+MAX_URDF_BYTES = 16 << 20
+
+
+def read_urdf(path: Path) -> ElementTree.Element:
+    try:
+        if path.stat().st_size > MAX_URDF_BYTES:
+            raise InputError(f"larger than the limit of {MAX_URDF_BYTES >> 20} MiB")
+        robot = ElementTree.parse(path).getroot()
+    except (OSError, ValueError, ElementTree.ParseError) as error:
+        raise InputError(f"urdf: {path}: {getattr(error, 'strerror', None) or error}") from error
+    if robot.tag != "robot":
+        raise InputError(f"urdf: {path}: the top element is <{robot.tag}>, not <robot>")
+    if any("xacro" in element.tag for element in robot.iter()):
+        raise InputError(f"urdf: {path} has xacro macros: expand it with `xacro` first")
+    return robot
+
+
+def attribute(element: ElementTree.Element, child: str, name: str, default: str = "") -> str:
+    found = element.find(child)
+    return default if found is None else found.get(name, default)
+
+
+def vector(element: ElementTree.Element, child: str, name: str, default: str) -> np.ndarray:
+    text = attribute(element, child, name, default)
+    try:
+        return np.array(text.split(), float).reshape(3)
+    except ValueError:
+        owner = element.get("name")
+        raise InputError(f"urdf: {owner}: {child} {name}={text!r} is not three numbers") from None
+
+
+def link_pose(robot: ElementTree.Element, link: str) -> np.ndarray:
+    """The 4 × 4 transform from `link` to the root link, with every joint at zero."""
+    joints = {attribute(joint, "child", "link"): joint for joint in robot.findall("joint")}
+    pose = np.eye(4)
+    while (joint := joints.pop(link, None)) is not None:
+        step = np.eye(4)
+        # Roll, pitch and yaw turn about the parent's fixed x, y and z axes, in that order.
+        for axis, angle in enumerate(vector(joint, "origin", "rpy", "0 0 0")):
+            a, b = (axis + 1) % 3, (axis + 2) % 3
+            turn = np.eye(4)
+            turn[a, a] = turn[b, b] = math.cos(angle)
+            turn[a, b], turn[b, a] = -math.sin(angle), math.sin(angle)
+            step = turn @ step
+        step[:3, 3] = vector(joint, "origin", "xyz", "0 0 0")
+        pose = step @ pose
+        link = attribute(joint, "parent", "link")
+    return pose
+
+
+def fingerprint(robot: ElementTree.Element) -> str:
+    """A hash of the shapes, masses and joints. Layout, comments and looks do not change it."""
+    parts = [
+        [(node.tag, sorted((k, v.split()) for k, v in node.items())) for node in element.iter()]
+        for query in ("link/collision", "link/inertial", "joint")
+        for element in robot.findall(query)
+    ]
+    return hashlib.sha256(repr(sorted(parts)).encode()).hexdigest()[:16]

@@ -1,0 +1,37 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>crl_shield</name>
+  <version>0.1.0</version>
+  <description>A learned safety layer between any controller and a robot's motors</description>
+  <maintainer email="maintainers@example.org">The crl_shield maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>python3-numba</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>rosgraph_msgs</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
+  <exec_depend>visualization_msgs</exec_depend>
+
+  <!-- A robot needs none of these; the simulator and the tests do. -->
+  <test_depend>python3-gymnasium-pip</test_depend>
+  <test_depend>python3-hypothesis</test_depend>
+  <test_depend>python3-matplotlib</test_depend>
+  <test_depend>python3-pil</test_depend>
+  <test_depend>python3-pybullet-pip</test_depend>
+  <test_depend>python3-pytest</test_depend>
+  <test_depend>python3-tqdm</test_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

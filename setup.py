@@ -1,0 +1,70 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+NAME = "crl_shield"
+ROS_WHEELS = {  # name: (Kilted, Jazzy)
+    "rclpy": ("9.1.2", "7.1.6"),
+    "rmw-fastrtps-cpp": ("9.3.3", "8.4.3"),
+    **{
+        interfaces: ("5.5.1", "5.3.6")
+        for interfaces in (
+            "std-msgs",
+            "std-srvs",
+            "geometry-msgs",
+            "sensor-msgs",
+            "nav-msgs",
+            "diagnostic-msgs",
+            "visualization-msgs",
+        )
+    },
+}
+SIM = ["pybullet>=3.2.5", "gymnasium>=1.0", "pillow>=9.0", "tqdm>=4.57"]
+ROS = [f"ros-{name}=={kilted}" for name, (kilted, _) in ROS_WHEELS.items()]
+
+
+def shared(*folders):
+    """Install every file below `folders` under share/, in the same layout."""
+    return [
+        (f"share/{NAME}/{file.parent.as_posix()}", [file.as_posix()])
+        for folder in folders
+        for file in sorted(Path(folder).rglob("*.*"))
+        if "__pycache__" not in file.parts
+    ]
+
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="A learned safety layer between any controller and a robot's motors",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    maintainer="The crl_shield maintainers",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        *shared("launch", "config", "sim"),
+    ],
+    python_requires=">=3.10",
+    install_requires=["numpy>=1.21", "numba>=0.55", "PyYAML>=5.4"],
+    extras_require={
+        "sim": SIM,
+        "ros": ROS,
+        "ros-jazzy": [f"ros-jazzy-{name}=={jazzy}" for name, (_, jazzy) in ROS_WHEELS.items()],
+        "demo": [*SIM, *ROS, "matplotlib>=3.5"],
+        "torch": ["torch>=2.0"],
+        "dev": ["pytest", "pytest-cov", "hypothesis", "ruff", "mypy", "types-PyYAML", "build"],
+        "bench": ["daqp", "cbfpy"],
+    },
+    entry_points={
+        "console_scripts": [
+            "crl-shield = crl_shield.cli.main:main",
+            "shield_node = crl_shield.nodes.shield_node:main",
+            "sim_node = crl_shield.nodes.sim_node:main",
+            "driver_node = crl_shield.nodes.driver_node:main",
+        ]
+    },
+)

@@ -277,8 +277,10 @@ class Shield:
             reason = Reason.LIMITED
         x, y, yaw = motion.pose(now)
         v_low, v_high, w_low, w_high = motion.bounds()
+        # How far a marked obstacle extends is unknown, so the robot does not steer round it.
+        unsteerable = self.obstacles.marks if self.profile.shield.steer else 1 << 62
         v, w, margin, culprit = search.nearest_safe(
-            self.obstacles.points, self.obstacles.marks, x, y, yaw, v, w,
+            self.obstacles.points, unsteerable, x, y, yaw, v, w,
             v_low, v_high, w_low, w_high, motion.sliding,
             tables.barrier.speeds, tables.barrier.turn_rates, tables.radii, tables.travel,
             tables.zone, self.profile.shield.margin,

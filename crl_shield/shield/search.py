@@ -18,8 +18,13 @@ STOP, AHEAD = 0, 1
 UNTRIED, NOTHING = -2, -1
 """Culprits that are not an obstacle point."""
 
-LEVER = 0.3
-"""Nearest means least (Δv)² + (LEVER · Δω)², m."""
+DROPPED, ADDED = 1.4, 0.25
+"""Nearest means least (Δv)² + (DROPPED · turn rate taken away + ADDED · turn rate added)², m.
+
+A controller that turns is usually avoiding something, so slowing down comes before straightening.
+"""
+SHUNT = 3
+"""To make a turn possible, a replacement may creep either way by this many speed cells."""
 SLACK = 20
 """A robot with less room than this beyond its margin is cramped, mm."""
 ROUNDING = 5e-4
@@ -38,7 +43,7 @@ def bin_bearings() -> np.ndarray:
 @njit(cache=True)
 def nearest_safe(
     points: np.ndarray,
-    marks: int,
+    unsteerable: int,
     x: float,
     y: float,
     yaw: float,
@@ -59,8 +64,8 @@ def nearest_safe(
     """Filter the command (v, w) for a robot at (x, y, yaw) among (2, n) points.
 
     Returns the command to send, the room left around its envelope, and the index of the point
-    that ruled (v, w) out. A replacement is never faster than (v, w) and never reverses it. It may
-    steer, except round one of the first `marks` points: how far those obstacles extend is unknown.
+    that ruled (v, w) out. A replacement is no faster than v, but for a SHUNT. It may steer,
+    except round one of the first `unsteerable` points.
     """
     local, room, owner = _bin(points, x, y, yaw)
     columns = len(turn_rates)
@@ -75,7 +80,7 @@ def nearest_safe(
     state = (_below(speeds, v_low), _above(speeds, v_high))
     turning = (_below(turn_rates, w_low), _above(turn_rates, w_high))
     known = np.zeros(len(travel), np.int8)
-    body = zone.max()
+    body = _largest(zone)
 
     def obstruction(cv: float, cw: float, i0: int, i1: int, j0: int, j1: int, hint: int) -> int:
         """The bin that rules out (cv, cw), which lies in cells i0..i1, j0..j1; else NOTHING."""
@@ -115,36 +120,61 @@ def nearest_safe(
             return _shrinks(close, zone, cv * seconds, cw * seconds)
         return NOTHING
 
-    i0, i1, j0, j1 = _below(speeds, v), _above(speeds, v), _below(turn_rates, w), _above(turn_rates, w)
+    i0, i1 = _below(speeds, v), _above(speeds, v)
+    j0, j1 = _below(turn_rates, w), _above(turn_rates, w)
     found = NOTHING if v == 0 and w == 0 else obstruction(v, w, i0, i1, j0, j1, 0)
     if found == NOTHING:
-        return v, w, _room_left(radii[STOP, i0 * columns + j0], radii[STOP, i1 * columns + j1], true_room), NOTHING
+        left_over = _room_left(radii[STOP, i0 * columns + j0], true_room)
+        return v, w, min(left_over, _room_left(radii[STOP, i1 * columns + j1], true_room)), NOTHING
     culprit = UNTRIED if found == UNTRIED else owner[found]
+    steering = not 0 <= culprit < unsteerable
+    if steering:
+        w = _dodge(local, zone, margin, v, w, turn_rates[-1])
+        j0, j1 = _below(turn_rates, w), _above(turn_rates, w)
 
-    # Candidates are the grid's values and the command's own. Braking is the one to beat.
-    best, best_v, best_w, best_row = v * v + (LEVER * w) ** 2, 0.0, 0.0, rest
-    hint, still = max(found, 0), len(speeds) // 2
-    slower = range(i1 - 1, still - 1, -1) if v > 0 else range(i0 + 1, still + 1)
-    for turn in range(1 if 0 <= culprit < marks else 2 * columns + 1):
-        # The command's turn rate first, then the columns on either side of it in turn.
-        column = j1 - (turn + 1) // 2 if turn % 2 else j0 + turn // 2
+    # Candidates are the command's own v and ω and the grid's. Braking is the one to beat.
+    best, best_v, best_w, best_row = v * v + _turn_cost(w, 0.0), 0.0, 0.0, rest
+    hint, still, shunt = max(found, 0), len(speeds) // 2, SHUNT if steering else 0
+    lowest, highest = min(i0 + 1, still - shunt), max(i1 - 1, still + shunt)
+    for turn in range(2 * columns + 1 if steering else 1):
+        column = _outwards(turn, j0, j1)
         if not 0 <= column < columns:
             continue
         cw, ja, jb = (turn_rates[column], column, column) if turn else (w, j0, j1)
-        cv, ia, ib = v, i0, i1
-        for step in range(len(slower) + 1):
-            if step:
-                ia = ib = slower.start + (step - 1) * slower.step
-                cv = speeds[ia]
-            cost = (cv - v) ** 2 + (LEVER * (cw - w)) ** 2
-            if cost >= best:
-                break
+        turn_cost = _turn_cost(w, cw)
+        for line in range(lowest - 1, highest + 1 if turn_cost < best else 0):
+            # First the command's own speed, then the grid from its end.
+            at = highest + lowest - line if v > 0 else line
+            cv, ia, ib = (speeds[at], at, at) if line >= lowest else (v, i0, i1)
+            cost = (cv - v) ** 2 + turn_cost
+            if cost >= best or (cv == 0 and cw == 0):
+                continue
             found = obstruction(cv, cw, ia, ib, ja, jb, hint)
             if found == NOTHING:
                 best, best_v, best_w, best_row = cost, cv, cw, ia * columns + ja
             elif found != UNTRIED:
                 hint = found
-    return best_v, best_w, _room_left(radii[STOP, best_row], radii[STOP, best_row], true_room), culprit
+    return best_v, best_w, _room_left(radii[STOP, best_row], true_room), culprit
+
+
+@njit(cache=True)
+def _dodge(
+    local: np.ndarray, zone: np.ndarray, margin: float, v: float, w: float, top: float
+) -> float:
+    """ω, turned away from an obstacle that is just ahead and would only clip one corner.
+
+    Slowing down alone would leave the robot parked against it, where no single command helps.
+    """
+    quarter, way = len(zone) // 4, 1.0 if v > 0 else -1.0
+    nose, left, right = zone[0 if v > 0 else 2 * quarter], zone[quarter], zone[3 * quarter]
+    body, lowest, highest = _largest(zone), np.inf, -np.inf
+    for i in range(local.shape[1]):
+        if nose / 2 < way * local[0, i] < nose + body and -right - margin < local[1, i] < left + margin:
+            lowest, highest = min(lowest, local[1, i]), max(highest, local[1, i])
+    if lowest > highest or (lowest < 0.45 * left and highest > -0.45 * right):
+        return w
+    away = -way if lowest > 0 else way
+    return away * max(away * w, min(0.3 * top, abs(v) / body))
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -174,6 +204,26 @@ def _bin(
 
 
 @njit(cache=True)
+def _turn_cost(asked: float, offered: float) -> float:
+    kept = min(max(offered, min(asked, 0.0)), max(asked, 0.0))
+    return (DROPPED * abs(asked - kept) + ADDED * abs(offered - kept)) ** 2
+
+
+@njit(cache=True)
+def _outwards(step: int, below: int, above: int) -> int:
+    """Grid indices on alternate sides of a value, going away from it; step 0 is the value."""
+    return above - (step + 1) // 2 if step % 2 else below + step // 2
+
+
+@njit(cache=True, fastmath=True)
+def _largest(zone: np.ndarray) -> float:
+    largest = zone[0]
+    for k in range(len(zone)):
+        largest = zone[k] if zone[k] > largest else largest
+    return float(largest)
+
+
+@njit(cache=True)
 def _below(grid: np.ndarray, value: float) -> int:
     return max(np.searchsorted(grid, value, "right") - 1, 0)
 
@@ -200,9 +250,9 @@ def _tightest(radii: np.ndarray, room: np.ndarray) -> int:
 
 
 @njit(cache=True)
-def _room_left(first: np.ndarray, last: np.ndarray, room: np.ndarray) -> float:
-    a, b = _tightest(first, room), _tightest(last, room)
-    return min(np.int32(room[a]) - np.int32(first[a]), np.int32(room[b]) - np.int32(last[b])) / 1000
+def _room_left(radii: np.ndarray, room: np.ndarray) -> float:
+    b = _tightest(radii, room)
+    return (np.int32(room[b]) - np.int32(radii[b])) / 1000
 
 
 @njit(cache=True, fastmath=True)

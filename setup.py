@@ -57,7 +57,7 @@ setup(
         "demo": [*SIM, *ROS, "matplotlib>=3.5"],
         "torch": ["torch>=2.0"],
         "dev": ["pytest", "pytest-cov", "hypothesis", "ruff", "mypy", "types-PyYAML", "build"],
-        "bench": ["daqp", "cbfpy"],
+        "bench": ["daqp", "cbfpy", "elastiqp"],
     },
     entry_points={
         "console_scripts": [

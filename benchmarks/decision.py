@@ -126,7 +126,11 @@ def cbfpy_filters(beams: np.ndarray) -> dict[str, Callable[[Moment], object]]:
             cbf.safety_filter(origin, np.array(m.command), points(m.scan, beams))
         )
 
-    return BACKENDS
+    return {
+        "qpax": make(backend="qpax"),
+        "qpax_hard": make(backend="qpax", relax_qp=False),
+        "elastiqp": make(backend="elastiqp", solver_tol=1e-5),
+    }
 
 
 def main() -> None:

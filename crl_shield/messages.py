@@ -44,6 +44,8 @@ class Scan(NamedTuple):
     stamp: float = 0.0
     lidar: int = 0
     """Which of the profile's lidars took it."""
+    frame: str = ""
+    """Its frame's name, to be checked against the profile; empty if unknown."""
 
 
 def compose(frame: Pose, pose: Pose) -> Pose:

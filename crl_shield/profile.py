@@ -165,6 +165,11 @@ class Profile:
         }
 
 
+def same_frame(found: str, expected: str) -> bool:
+    """A prefix such as `robot1/` is ignored, and a scan without a frame is taken on trust."""
+    return not found or found.rpartition("/")[2] == expected.rpartition("/")[2]
+
+
 def profile_path(robot: str | Path) -> Path:
     if robot in built_in_robots():
         return share() / f"config/robots/{robot}.yaml"

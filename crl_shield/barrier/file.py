@@ -1,8 +1,6 @@
 """The barrier file: a NumPy `.npz` archive of plain arrays and one JSON header. No pickle."""
 
 import json
-import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -11,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from crl_shield.atomic import replacing
 from crl_shield.errors import InputError
 
 FORMAT = "crl_shield barrier"
@@ -23,20 +22,12 @@ def write(
 ) -> None:
     """Replace `path` atomically. The same content always gives the same bytes."""
     text = json.dumps({**header, "format": FORMAT, "version": VERSION, "kind": kind}, sort_keys=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                for name, array in {"header": np.array(text), **arrays}.items():
-                    entry = zipfile.ZipInfo(f"{name}.npy")  # undated, unlike np.savez's
-                    entry.compress_type = zipfile.ZIP_DEFLATED
-                    with archive.open(entry, "w") as member:
-                        np.lib.format.write_array(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in {"header": np.array(text), **arrays}.items():
+            entry = zipfile.ZipInfo(f"{name}.npy")  # with a fixed date
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(entry, "w") as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -10,12 +10,12 @@ import numpy as np
 from crl_shield.barrier.envelope import EnvelopeBarrier, Span
 from crl_shield.errors import InputError
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import Profile, load_profile
+from crl_shield.profile import Profile, load_profile, same_frame
 from crl_shield.resources import share
 from crl_shield.shield import search
 from crl_shield.shield.decision import Decision, Reason
 from crl_shield.shield.learning import Contact, explain, learn_contact, learn_stop
-from crl_shield.shield.marks import Mark, marks_for
+from crl_shield.shield.marks import Marks
 from crl_shield.shield.motion import Motion
 from crl_shield.shield.obstacles import Obstacles, well_formed
 from crl_shield.shield.stops import Stop, StopWatch
@@ -66,12 +66,13 @@ class Shield:
         shadow: bool = False,
     ) -> None:
         self.profile = robot if isinstance(robot, Profile) else load_profile(robot)
-        self.tables: Tables = compile_tables(load_barrier(self.profile, barrier), self.profile.shield)
+        self.use(load_barrier(self.profile, barrier))
         self.learning, self.damage_budget = learning, damage_budget
         self._background, self._shadow = background, shadow
         self.emergency_stop = False
         self.lessons: deque[Stop | Contact] = deque()
         self.obstacles = Obstacles(self.profile)
+        self.marks = Marks(self.profile, self.obstacles)
         self.reset()
         self._warm_up()
 
@@ -79,12 +80,16 @@ class Shield:
     def barrier(self) -> EnvelopeBarrier:
         return self.tables.barrier
 
+    def use(self, barrier: EnvelopeBarrier) -> None:
+        """Switch barriers in one step, so that another thread may be filtering meanwhile."""
+        self.tables: Tables = compile_tables(barrier, self.profile.shield)
+
     def reset(self) -> None:
         """Start afresh, keeping only the barrier."""
         self.motion = Motion(self.profile.limits, self.barrier.radius, self.barrier.dead_time)
         self._watch = StopWatch(self.motion, self.profile.shield.hold, self.barrier.dead_time)
         self.damage_count = 0
-        self.set_marks([])
+        self.marks.clear()
         self._restart()
         self._missing: Reason | None = None
 
@@ -94,7 +99,7 @@ class Shield:
         self.scan_streams = [Stream(lidar.timeout) for lidar in self.profile.lidar]
         self._now = self._damaged = self._commanded = -math.inf
         self._command: tuple[float, float] | None = None
-        self._quiet_at = math.nan
+        self._quiet_at, self._paused = math.nan, False
         self._waiting: dict[int, tuple[float, float, Scan]] = {}
         self.motion.restart()
         self._lose_track()
@@ -105,10 +110,15 @@ class Shield:
         self.obstacles.clear()
 
     def _clock(self, now: float) -> None:
-        if not now >= self._now:
+        if not now >= self._now or (self._paused and now != self._now):
+            self._missing = Reason.CLOCK_PAUSED if self._paused else Reason.CLOCK_JUMP
             self._restart()
-            self._missing = Reason.CLOCK_JUMP
         self._now = now
+
+    def pause(self, now: float) -> None:
+        """The caller's clock is stuck at `now`. Nothing moves until it runs and data is fresh."""
+        self._clock(now)
+        self._paused = True
 
     def _warm_up(self) -> None:
         """Compile now, and not in the middle of the first drive."""
@@ -129,14 +139,12 @@ class Shield:
         motion = self.motion
         if motion.jumped(taken, odometry):
             motion.history.clear()
-            self.set_marks([])
+            self.marks.clear()
             self._lose_track()
         elif now > self.odometry_stream.expires:
             self._watch.command = None
-        elif self.marks:
-            self._undriven += abs(odometry.linear) * (taken - motion.history[-1][0])
-            if self._undriven > 0.5:
-                self.set_marks([m._replace(driven=m.driven + self._undriven) for m in self.marks])
+        if self.marks.marks:
+            self.marks.moved(odometry)
         self.odometry_stream.refresh(now)
         motion.measured(taken, odometry)
         while self._waiting:
@@ -147,16 +155,17 @@ class Shield:
 
     def scan(self, now: float, scan: Scan) -> None:
         self._clock(now)
-        ranges, *geometry, stamp, lidar = scan
-        scan = Scan(np.ascontiguousarray(ranges, np.float32), *map(float, geometry), stamp, lidar)  # type: ignore[call-arg, arg-type]
+        lidar = scan.lidar
         if not well_formed(scan):
             self._scan_faults[lidar] = Reason.INVALID_SCAN
-        elif (taken := self.scan_streams[lidar].taken(now, stamp)) is None:
+        elif not same_frame(scan.frame, self.profile.lidar[lidar].frame):
+            self._scan_faults[lidar] = Reason.WRONG_FRAME
+        elif (taken := self.scan_streams[lidar].taken(now, scan.stamp)) is None:
             return
         elif now <= self.odometry_stream.expires:
             self._take_scan(now, taken, scan)
         else:  # it cannot be placed until odometry arrives
-            self._waiting[lidar] = now, taken, scan._replace(ranges=scan.ranges.copy())
+            self._waiting[lidar] = now, taken, scan._replace(ranges=np.array(scan.ranges))
 
     def _take_scan(self, arrived: float, taken: float, scan: Scan) -> None:
         stream = self.scan_streams[scan.lidar]
@@ -181,22 +190,16 @@ class Shield:
         if contact:
             self._note(contact)
         else:
-            self.set_marks(self.marks + marks_for(pose, *command, tables.zone))
+            self.marks.add(pose, command, tables.zone)
         if not self._background:
             self.learn()
-
-    def set_marks(self, marks: list[Mark]) -> None:
-        self.marks, self._undriven = marks, 0.0
-        spacing, drift = self.profile.shield.margin / 2, self.profile.odometry.drift
-        points = [mark.points(spacing, drift) for mark in marks]
-        self.obstacles.set_marks(np.vstack([np.empty((0, 2)), *points]))
 
     def _note(self, lesson: Stop | Contact | None) -> None:
         if lesson and self.learning and not self._shadow:
             self.lessons.append(lesson)
 
     def learn(self) -> None:
-        """Work through `lessons`. The new tables replace the old in one step."""
+        """Work through `lessons`."""
         safety = self.profile.shield
         while self.lessons:
             try:
@@ -206,7 +209,7 @@ class Shield:
                 else:
                     barrier = learn_stop(self.tables, lesson, safety)
                 if barrier:
-                    self.tables = compile_tables(barrier, safety)
+                    self.use(barrier)
             finally:
                 self.lessons.popleft()
 
@@ -222,11 +225,15 @@ class Shield:
         self._clock(now)
         if self._command and now <= self._commanded + self.profile.shield.command_timeout:
             return self._decide(now, *self._command)
-        if now >= self._quiet_at and self._watch.braking(now) == bool(self._watch.command):
+        if now >= self._quiet_at:
             return None
         if math.isnan(self._quiet_at):
             self._quiet_at = now + LINGER
         return self.stop(now, Reason.COMMAND_TIMEOUT if self._command else self._missing or Reason.STARTING)
+
+    def forget_command(self) -> None:
+        """Keep the last command from coming back to life when a stop is lifted."""
+        self._commanded = -math.inf
 
     def stop(self, now: float, reason: Reason) -> Decision:
         """Record that a stop is sent."""
@@ -250,6 +257,8 @@ class Shield:
             return Reason.EMERGENCY_STOP
         if self.damage_count > self.damage_budget:
             return Reason.BUDGET_SPENT
+        if self._paused:
+            return Reason.CLOCK_PAUSED
         if now < self._damaged + DAMAGE_HOLD:
             return Reason.DAMAGE
         return self.sensor_fault(now) or (Reason.OVERSPEED if self.motion.overspeed else None)

@@ -20,6 +20,7 @@ class Reason(str, Enum):
     NO_SCAN = "no_scan"
     STALE_SCAN = "stale_scan"
     INVALID_SCAN = "invalid_scan"
+    WRONG_FRAME = "wrong_frame"
     BLIND_LIDAR = "blind_lidar"
     OVERSPEED = "overspeed"
     INVALID_COMMAND = "invalid_command"
@@ -32,6 +33,12 @@ class Reason(str, Enum):
     INTERNAL_ERROR = "internal_error"
     INACTIVE = "inactive"
     SHUTDOWN = "shutdown"
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether something other than the robot's surroundings has stopped it."""
+        reasons = list(Reason)
+        return reasons.index(self) >= reasons.index(Reason.STARTING)
 
 
 class Decision(NamedTuple):

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from crl_shield.barrier import convex
-from crl_shield.messages import Pose, compose
+from crl_shield.messages import Odometry, Pose, compose
+from crl_shield.profile import Profile
+from crl_shield.shield.obstacles import Obstacles
 
 MAX_DRIFT = 0.3
 """The most that a mark is brought forward to allow for odometry drift, m."""
@@ -30,7 +32,7 @@ class Mark(NamedTuple):
         return convex.placed(line, np.array([self[:3]]))
 
 
-def marks_for(pose: Pose, linear: float, angular: float, zone: np.ndarray) -> list[Mark]:
+def _marks_for(pose: Pose, linear: float, angular: float, zone: np.ndarray) -> list[Mark]:
     """Where a robot at `pose` that was following this command has met something."""
     front, left, back, right = zone[:: convex.DIRECTIONS // 4].tolist()
     radius = float(zone.max())
@@ -42,3 +44,43 @@ def marks_for(pose: Pose, linear: float, angular: float, zone: np.ndarray) -> li
         swing, across = (front, -back) if angular > 0 else (-back, front), math.pi / 2
         lines = [((swing[0], left, across), radius / 4), ((swing[1], -right, -across), radius / 4)]
     return [Mark(*compose(pose, middle), half_width) for middle, half_width in lines]
+
+
+class Marks:
+    """The marks that hold in the present odometry frame, kept up to date in `obstacles`."""
+
+    def __init__(self, profile: Profile, obstacles: Obstacles) -> None:
+        self._profile, self._obstacles = profile, obstacles
+        self.position = (0.0, 0.0)
+        """Where the robot was last, while there are marks."""
+        self.clear()
+
+    def clear(self) -> None:
+        self._set([])
+
+    def add(self, pose: Pose, command: tuple[float, float], zone: np.ndarray) -> None:
+        self.position = pose[:2]
+        self._set(self.marks + _marks_for(pose, *command, zone))
+
+    def restore(self, marks: list[Mark], position: tuple[float, float]) -> None:
+        """Marks from before a restart. The next odometry shows whether their frame still stands."""
+        self._set(marks)
+        self.position, self._unconfirmed = position, True
+
+    def moved(self, odometry: Odometry) -> None:
+        step = math.dist(odometry[:2], self.position)
+        if self._unconfirmed:
+            coasted = 0.5 + self._profile.limits.linear * 1.5
+            at_origin = math.hypot(*odometry[:3]) < 0.02
+            if step > coasted or at_origin:
+                self.clear()
+        self.position, self._unconfirmed = odometry[:2], False
+        self._driven += step
+        if self._driven > 0.5:
+            self._set([mark._replace(driven=mark.driven + self._driven) for mark in self.marks])
+
+    def _set(self, marks: list[Mark]) -> None:
+        self.marks, self._driven, self._unconfirmed = marks, 0.0, False
+        spacing, drift = self._profile.shield.margin / 2, self._profile.odometry.drift
+        points = [mark.points(spacing, drift) for mark in marks]
+        self._obstacles.set_marks(np.vstack([np.empty((0, 2)), *points]))

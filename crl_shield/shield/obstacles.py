@@ -16,9 +16,8 @@ NONE = np.empty((3, 0))
 
 def well_formed(scan: Scan) -> bool:
     return (
-        scan.ranges.ndim == 1
-        and 2 <= len(scan.ranges) <= scans.MAX_BEAMS
-        and math.isfinite(scan.angle_min)
+        2 <= len(scan.ranges) <= scans.MAX_BEAMS
+        and math.isfinite(scan.angle_min + scan.stamp)
         and 1e-5 < abs(scan.angle_increment) < 0.25
         and 0 <= scan.range_min < scan.range_max
     )
@@ -53,9 +52,10 @@ class Obstacles:
 
     def add_scan(self, scan: Scan, base: Pose, tables: Tables) -> Reason | None:
         """Take in a scan made with the robot at `base`. Returns the lidar's fault, if any."""
-        ranges, first, step, range_min, range_max, _, i = scan
+        ranges, first, step, range_min, range_max, _, i, _ = scan
+        first, step, range_min, range_max = float(first), float(step), float(range_min), float(range_max)
         beams, hits, too_close = scans.read_beams(
-            ranges, first, step, range_min, range_max, self._masks[i]
+            np.ascontiguousarray(ranges, np.float32), first, step, range_min, range_max, self._masks[i]
         )
         if not hits and (too_close or not self._lidars[i].open_field):
             return Reason.BLIND_LIDAR

@@ -36,7 +36,9 @@ class Stream:
         self._late_since = math.nan
         if not 0 <= delay <= self.timeout:
             self.skew = 0.0 if 0 <= now - stamp <= self.timeout else now - stamp
-        return stamp + self.skew
+        elif self.skew:
+            self.skew += 0.02 * delay  # clocks that disagree also drift
+        return min(stamp + self.skew, now)
 
     def refresh(self, now: float) -> None:
         self.expires = now + self.timeout

@@ -1,0 +1,6 @@
+# sim_node
+/**:
+  ros__parameters:
+    robot: jackal
+    world: room
+    seed: 0

@@ -1,0 +1,94 @@
+"""The command line. Each command's module is imported only when it runs."""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from crl_shield.errors import ShieldError
+
+
+class Report(NamedTuple):
+    """What a command returns: the JSON object, the same for people, and the exit status."""
+
+    values: dict[str, Any]
+    text: str
+    status: int = 0
+
+
+def _bounded(kind: type, low: float, high: float) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not low <= (value := kind(text)) <= high:
+            raise argparse.ArgumentTypeError(f"{text} is outside {low} to {high}")
+        return value
+
+    return number
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="crl-shield", description="A learned safety layer for mobile robots."
+    )
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    robot = "a built-in robot's name, or a profile's path"
+    options: dict[str, dict[str, Any]] = {
+        "robot": {"help": robot},
+        "--robot": {"default": "jackal", "help": robot},
+        "--barrier": {"default": "", "help": "by default, the one shipped for the robot"},
+        "--seed": {"type": _bounded(int, 0, 2**53), "default": 0},
+        "--workers": {"type": _bounded(int, 1, 1024), "help": "by default, one per core"},
+    }
+
+    def command(name: str, purpose: str, *shared: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=purpose)
+        for option in shared:
+            sub.add_argument(option, **options[option])
+        sub.add_argument("--json", action="store_true", help="print one JSON object on stdout")
+        return sub
+
+    worlds = "room, corridor, posts, mixed, or a map's YAML file"
+    sub = command("demo", "the same drive without the shield and with it", "--robot", "--barrier", "--seed")
+    sub.add_argument("--world", default="room", help=worlds)
+    sub.add_argument("--seconds", type=_bounded(float, 1, 3600), default=15.0, help="of each drive")
+    sub.add_argument("--picture", type=Path, default=Path("crl_shield_demo.png"))
+
+    sub = command("learn", "learn a robot's barrier in simulation", "robot", "--seed", "--workers")
+    sub.add_argument("-o", "--output", type=Path, help="by default, NAME.npz in this folder")
+    sub.add_argument("--force", action="store_true", help="replace the output if it exists")
+
+    sub = command("certify", "count damage under hostile drivers", "robot", "--barrier", "--seed", "--workers")
+    sub.add_argument("--episodes", type=_bounded(int, 1, 10**6), default=3000, help="of 10 s each")
+    sub.add_argument("--world", default="mixed", help=worlds)
+    sub.add_argument("--empty-barrier", action="store_true", help="a control: this must find damage")
+
+    sub = command("inspect", "show what a barrier has learned")
+    sub.add_argument("barrier", type=Path)
+
+    sub = command("merge", "join barriers of one kind of robot into their union")
+    sub.add_argument("barriers", type=Path, nargs="+")
+    sub.add_argument("-o", "--output", type=Path, required=True)
+    sub.add_argument("--force", action="store_true", help="replace the output if it exists")
+
+    sub = command("doctor", "find what is wrong around the running shields")
+    sub.add_argument("--namespace", default="/", help="look only below this one")
+    sub.add_argument("--seconds", type=_bounded(float, 1, 600), default=5.0, help="to listen for")
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        report: Report = import_module(f"crl_shield.cli.{args.command}").run(args)
+    except (ShieldError, OSError) as error:
+        print(f"crl-shield: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("crl-shield: interrupted", file=sys.stderr)
+        return 130
+    print(json.dumps(report.values) if args.json else report.text)
+    return report.status

@@ -1,0 +1,17 @@
+"""`crl-shield merge`"""
+
+from argparse import Namespace
+from functools import reduce
+
+from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.cli.inspect import describe
+from crl_shield.cli.main import Report
+from crl_shield.cli.output import writable
+
+
+def run(args: Namespace) -> Report:
+    output = writable(args.output, args.force)
+    union = reduce(EnvelopeBarrier.merged, map(EnvelopeBarrier.load, args.barriers))
+    union.save(output)
+    values, text, _ = describe(union)
+    return Report({**values, "output": str(output)}, f"{text}\nsaved to {output}")

@@ -1,0 +1,125 @@
+"""What the nodes share: parameters, QoS, message conversion and the main loop."""
+
+import gc
+import math
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import numpy as np
+import rclpy
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Twist, TwistStamped
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.signals import SignalHandlerOptions
+
+from crl_shield.errors import ShieldError
+from crl_shield.messages import Odometry, Scan
+from crl_shield.settings import parse
+
+try:
+    from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import PublisherEventCallbacks, SubscriptionEventCallbacks
+
+T = TypeVar("T")
+
+# A best-effort subscriber hears every kind of publisher; a reliable publisher suits every listener.
+LISTEN = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+LISTEN_TO_ALL = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
+SEND = QoSProfile(depth=1)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def publisher(node: Node, kind: Any, topic: str, qos: Any) -> Any:
+    """Without rclpy's QoS warnings, each of which costs the executor time on every message."""
+    quiet = PublisherEventCallbacks(use_default_callbacks=False)
+    return node.create_publisher(kind, topic, qos, event_callbacks=quiet)
+
+
+def subscription(node: Node, kind: Any, topic: str, callback: Any, qos: Any) -> Any:
+    quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
+    return node.create_subscription(kind, topic, callback, qos, event_callbacks=quiet)
+
+
+def declare(node: Node, cls: type[T]) -> T:
+    """Declare the fields of `cls` as read-only parameters, and check what they were set to."""
+    values = {}
+    for spec in fields(cls):  # type: ignore[arg-type]
+        # Dynamic typing leaves the checking to `parse`, which takes 2 for 2.0 and names the key.
+        descriptor = ParameterDescriptor(
+            description=spec.metadata["meaning"], read_only=True, dynamic_typing=True
+        )
+        values[spec.name] = node.declare_parameter(spec.name, spec.default, descriptor).value
+    return parse(cls, values)
+
+
+def twist_type(stamped: bool) -> Any:
+    return TwistStamped if stamped else Twist
+
+
+def read_command(message: Any) -> tuple[float, float]:
+    """v and ω of either kind of twist; NaN if any other component is not finite."""
+    twist = getattr(message, "twist", message)
+    linear, angular = twist.linear, twist.angular
+    if math.isfinite(linear.y + linear.z + angular.x + angular.y):
+        return linear.x, angular.z
+    return math.nan, math.nan
+
+
+def seconds(stamp: Time) -> float:
+    return float(stamp.sec + stamp.nanosec * 1e-9)
+
+
+def set_stamp(stamp: Time, time: float) -> None:
+    stamp.sec, stamp.nanosec = int(time), min(round(time % 1 * 1e9), 999_999_999)
+
+
+def read_odometry(message: Any) -> Odometry:
+    position, q = message.pose.pose.position, message.pose.pose.orientation
+    twist = message.twist.twist
+    yaw = math.atan2(2 * (q.w * q.z + q.x * q.y), q.w * q.w + q.x * q.x - q.y * q.y - q.z * q.z)
+    velocity = twist.linear.x, twist.angular.z, twist.linear.y
+    return Odometry(position.x, position.y, yaw, *velocity, seconds(message.header.stamp))
+
+
+def read_scan(message: Any, lidar: int) -> Scan:
+    return Scan(
+        np.asarray(message.ranges),
+        message.angle_min,
+        message.angle_increment,
+        message.range_min,
+        message.range_max,
+        seconds(message.header.stamp),
+        lidar,
+        message.header.frame_id,
+    )
+
+
+def run(make_node: Callable[[], Node]) -> int:
+    """Spin until SIGINT or SIGTERM. ROS stays up meanwhile, so that a node can send a last stop."""
+    stopping: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: stopping.append(number))
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node = None
+    try:
+        node = make_node()
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        gc.freeze()  # or a full collection would walk all of numba between two commands
+        while not stopping:
+            executor.spin_once()  # every node has a wall-clock timer, so this returns
+    except ShieldError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    finally:
+        if node:
+            node.destroy_node()
+        rclpy.shutdown()
+    return 0

@@ -1,0 +1,98 @@
+"""The demo's drives: the nodes as separate processes, and one more node that watches."""
+
+import math
+import os
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import rclpy
+from geometry_msgs.msg import PoseStamped
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+from std_msgs.msg import Bool
+
+from crl_shield.errors import ShieldError
+from crl_shield.nodes import common
+from crl_shield.processes import node_process, parameters, private_ros_environment
+from crl_shield.profile import load_profile
+from crl_shield.resources import share
+
+PATIENCE = 90.0
+"""Wall-clock seconds without progress before giving up; the first start compiles."""
+
+
+@dataclass
+class Drive:
+    track: list[tuple[float, float, float]] = field(default_factory=list)
+    """Time, x and y, from the first movement on."""
+    crashes: list[tuple[float, float]] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return self.track[-1][0] - self.track[0][0] if self.track else 0.0
+
+    @property
+    def distance(self) -> float:
+        return sum(math.dist(a[1:], b[1:]) for a, b in zip(self.track, self.track[1:], strict=False))
+
+
+class _Watcher(Node):
+    def __init__(self, namespace: str) -> None:
+        super().__init__("watcher", namespace=namespace)
+        self.drive, self._touching = Drive(), False
+        self.create_subscription(PoseStamped, "ground_truth", self._on_pose, 100)
+        self.create_subscription(Bool, "damage", self._on_damage, 100)
+
+    def _on_pose(self, message: PoseStamped) -> None:
+        track, position = self.drive.track, message.pose.position
+        sample = (common.seconds(message.header.stamp), position.x, position.y)
+        if len(track) == 1 and math.dist(track[0][1:], sample[1:]) < 0.002:
+            track.clear()
+        track.append(sample)
+
+    def _on_damage(self, message: Bool) -> None:
+        if message.data and not self._touching and self.drive.track:
+            self.drive.crashes.append(self.drive.track[-1][1:])
+        self._touching = message.data
+
+
+def drive(shielded: bool, robot: str, barrier: str, world: str, seed: int, seconds: float) -> Drive:
+    """Run the reckless driver for `seconds` of simulated time, with the shield or without."""
+    os.environ.update(private_ros_environment())
+    # With a namespace and a clock of its own, it cannot reach a real robot on this machine.
+    namespace = f"/crl_shield_demo_{os.getpid()}_{int(shielded)}"
+    common_arguments = ["-r", f"__ns:={namespace}", "-r", "/clock:=clock", *parameters(robot=robot)]
+    profile = load_profile(robot)
+    topics = profile.topics
+    for topic in (topics.cmd_vel, topics.odom, *(lidar.topic for lidar in profile.lidar)):
+        common_arguments += ["-r", f"{topic}:={topic.lstrip('/')}"]
+    first_hop = "cmd_vel_in" if shielded else topics.cmd_vel.lstrip("/")
+    common_arguments += ["-r", f"{topics.cmd_vel_in}:={first_hop}"]
+    nodes = {"sim": parameters(world=world, seed=seed), "driver": parameters(seed=seed)}
+    if shielded:
+        file = share() / "config/shield_in_sim.yaml"
+        nodes["shield"] = ["--params-file", str(file), *parameters(barrier=barrier)]
+
+    with ExitStack() as stack:
+        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+        stack.callback(rclpy.shutdown)
+        watcher = _Watcher(namespace)
+        stack.callback(watcher.destroy_node)
+        log = stack.enter_context(tempfile.TemporaryFile("w+"))
+        processes = {
+            name: stack.enter_context(node_process(name, *common_arguments, *own, log=log))
+            for name, own in nodes.items()
+        }
+        deadline, so_far = time.monotonic() + PATIENCE, 0.0
+        while watcher.drive.seconds < seconds:
+            rclpy.spin_once(watcher, timeout_sec=0.1)
+            if watcher.drive.seconds > so_far:
+                deadline, so_far = time.monotonic() + PATIENCE, watcher.drive.seconds
+            ended = [name for name, process in processes.items() if process.poll() is not None]
+            if ended or time.monotonic() > deadline:
+                log.seek(0)
+                what = f"{ended[0]}_node ended" if ended else "the robot did not move"
+                raise ShieldError(f"{what}. The nodes said:\n{log.read()}")
+        return watcher.drive

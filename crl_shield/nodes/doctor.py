@@ -1,0 +1,157 @@
+"""Listening to a live graph, and naming what is wrong around each shield in it. It sends nothing."""
+
+import json
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import rclpy
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from rclpy.signals import SignalHandlerOptions
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import String
+
+from crl_shield.nodes import common
+from crl_shield.nodes.damage import message_class
+from crl_shield.nodes.wiring import Finding, Link, graph_findings
+from crl_shield.profile import same_frame
+
+DISCOVERY = 5.0
+"""The longest wait for a shield to show up, s."""
+SKEW = 0.3
+Heard = list[tuple[float, Any]]
+"""Arrival time and the little that is kept of a message."""
+
+
+def examine(namespace: str, seconds: float) -> tuple[list[Finding], list[str]]:
+    """The faults, and notes on what could not be checked."""
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        return _Doctor().examine(f"/{namespace.strip('/')}/".replace("//", "/"), seconds)
+    finally:
+        rclpy.shutdown()
+
+
+class _Doctor(Node):
+    def __init__(self) -> None:
+        super().__init__("crl_shield_doctor")
+        self._sim_time: float | None = None
+
+    def _spin(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
+        end = time.monotonic() + seconds
+        while time.monotonic() < end and not until():
+            rclpy.spin_once(self, timeout_sec=0.05)
+
+    def examine(self, prefix: str, seconds: float) -> tuple[list[Finding], list[str]]:
+        def topics() -> list[str]:
+            names = (name for name, _ in self.get_topic_names_and_types())
+            return [name for name in names if name.startswith(prefix) and name.endswith("/wiring")]
+
+        self._spin(DISCOVERY, topics)
+        self._spin(1)
+        shields: list[Any] = []
+        for topic in topics():
+            self.create_subscription(String, topic, lambda m: shields.append(json.loads(m.data)), common.LATCHED)
+        self._spin(DISCOVERY, lambda: len(shields) >= len(topics()))
+        if not shields:
+            fix = "start shield.launch.py, read its log, and check ROS_DOMAIN_ID"
+            return [Finding("no_shield", f"no configured shield is running below {prefix}", fix)], []
+
+        findings: list[Finding] = []
+        notes: list[str] = []
+        self.create_subscription(Clock, "/clock", self._on_clock, common.LISTEN)
+        watched = [
+            (shield, {Link(*link): self._watch(Link(*link), shield["sim_time"]) for link in shield["links"]})
+            for shield in shields
+        ]
+        self._spin(seconds)
+        for shield, heard in watched:
+            findings += graph_findings(self, shield["node"], list(heard))
+            if shield["sim_time"] and self._sim_time is None:
+                detail = f"{shield['node']} waits for /clock, which nobody publishes"
+                findings.append(Finding("no_clock", detail, "set use_sim_time:=false"))
+                continue
+            for link, messages in heard.items():
+                findings += self._check(link, messages)
+            by_role = {link.role: messages for link, messages in heard.items()}
+            delays = list(_delays(by_role["output"], by_role["odom"]))
+            if not delays:
+                notes.append("latency was not measured: drive off from rest while doctor listens")
+            elif (delay := statistics.median(delays)) > shield["dead_time"] + 0.03:
+                findings.append(
+                    Finding(
+                        "latency",
+                        f"the robot moves {delay:.2f} s after a command; the barrier allows {shield['dead_time']} s",
+                        "raise conditions.latency in the profile, and learn again",
+                    )
+                )
+        return findings, notes
+
+    def _on_clock(self, message: Clock) -> None:
+        self._sim_time = common.seconds(message.clock)
+
+    def _watch(self, link: Link, sim_time: bool) -> Heard:
+        heard: Heard = []
+        readers: dict[str, Callable[[Any], Any]] = {
+            "odom": common.read_odometry,
+            "scan": lambda message: common.read_scan(message, 0)._replace(ranges=None),  # type: ignore[arg-type]
+            "output": common.read_command,
+        }
+
+        def keep(message: Any) -> None:
+            if (now := self._sim_time if sim_time else time.time()) is not None:
+                heard.append((now, readers[link.role](message)))
+
+        if link.role in readers:
+            qos: QoSProfile = common.LISTEN_TO_ALL
+            self.create_subscription(message_class(link.type), link.topic, keep, qos)
+        return heard
+
+    def _check(self, link: Link, heard: Heard) -> Iterator[Finding]:
+        rename = "start its node, or name the right topic in the profile"
+        if link.role == "output":
+            listeners = self.get_subscriptions_info_by_topic(link.topic)
+            if all(each.node_name == self.get_name() for each in listeners):
+                yield Finding("no_base", f"nobody subscribes to {link.topic}", rename)
+        elif not self.count_publishers(link.topic):
+            yield Finding("no_publisher", f"nobody publishes {link.topic} ({link.role})", rename)
+        elif link.rate:
+            yield from _check_sensor(link, heard)
+
+
+def _check_sensor(link: Link, heard: Heard) -> Iterator[Finding]:
+    span = heard[-1][0] - heard[0][0] if heard else 0
+    rate = (len(heard) - 1) / span if span else 0
+    if rate < 0.75 * link.rate:
+        yield Finding(
+            "slow_rate",
+            f"{link.topic} arrives at {rate:.1f} Hz, and the profile says {link.rate:g} Hz",
+            "speed up its driver or the network, or put the true rate in the profile",
+        )
+    skews = [arrived - message.stamp for arrived, message in heard if message.stamp]
+    if skews and abs(skew := statistics.median(skews)) > SKEW:
+        yield Finding(
+            "clock_skew",
+            f"the stamps on {link.topic} are {abs(skew):.2f} s {'behind' if skew > 0 else 'ahead'}",
+            "synchronise the machines' clocks (chrony), and set use_sim_time alike on all nodes",
+        )
+    if heard and link.frame and not same_frame(frame := heard[-1][1].frame, link.frame):
+        yield Finding(
+            "wrong_frame",
+            f"{link.topic} is in frame {frame!r}, and the profile says {link.frame!r}",
+            "correct lidar.frame, and check that the mount is this lidar's",
+        )
+
+
+def _delays(commands: Heard, odometry: Heard) -> Iterator[float]:
+    """For each start from rest, the time from the command to the last odometry still at rest."""
+    starts = [b[0] for a, b in zip([(0, (0, 0)), *commands], commands, strict=False) if not any(a[1]) and abs(b[1][0]) > 0.05]
+    moving = [(arrived, abs(each.linear) > 0.01) for arrived, each in odometry]
+    for start in starts:
+        before = [moves for arrived, moves in moving if start - 0.2 <= arrived <= start]
+        after = [(arrived, moves) for arrived, moves in moving if start < arrived < start + 2]
+        first = next((i for i, (_, moves) in enumerate(after) if moves), None)
+        if before and not any(before) and first is not None:
+            yield after[first - 1][0] - start if first else 0.0

@@ -1,0 +1,255 @@
+"""The shield as a lifecycle node."""
+
+import math
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nav_msgs.msg import Odometry
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from sensor_msgs.msg import LaserScan
+from std_msgs.msg import Bool
+
+from crl_shield.errors import ShieldError
+from crl_shield.nodes import common
+from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL, SEND
+from crl_shield.nodes.damage import DamageRule
+from crl_shield.nodes.upkeep import Upkeep
+from crl_shield.nodes.reporting import Reporter
+from crl_shield.nodes.wiring import Link, type_name
+from crl_shield.parameters import ShieldParameters
+from crl_shield.profile import load_profile
+from crl_shield.shield.decision import Decision, Reason
+
+if TYPE_CHECKING:
+    from crl_shield.shield.store import Store
+
+CHORES = 0.1
+"""Wall-clock seconds between the checks that must go on when ROS time stands still."""
+NO_COMMAND = (math.nan, math.nan)
+
+
+class ShieldNode(LifecycleNode):
+    def __init__(self) -> None:
+        super().__init__("shield_node")
+        self._settings = settings = common.declare(self, ShieldParameters)
+        self._profile = load_profile(settings.robot)
+        self._twist = common.twist_type(settings.stamped_out)()
+        self._output = common.publisher(self, type(self._twist), self._profile.topics.cmd_vel, SEND)
+        self._reporter = Reporter(self)
+        self._configured = ExitStack()
+        self._active = False
+        self._failure = ""
+        self._asked = NO_COMMAND
+        self._listeners = self._beats = 0
+        self._clock_seen, self._clock_moved = math.nan, 0.0
+        self._reported: Reason | None = None
+        self._halt(Reason.STARTING)
+        self.create_timer(CHORES, self._chores, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        if settings.autostart:
+            if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
+                raise ShieldError(self._failure)
+            self.trigger_activate()
+
+    def _now(self) -> float:
+        return float(self.get_clock().now().nanoseconds * 1e-9)
+
+    def on_configure(self, _: Any) -> Any:
+        try:
+            self._rules = [DamageRule(source) for source in self._profile.damage]
+            with ThreadPoolExecutor(1) as pool:  # loading takes a while; the base must not coast
+                loading = pool.submit(self._load)
+                while not wait([loading], self._profile.shield.period).done:
+                    self._halt(Reason.STARTING)
+            self._store = loading.result()
+            self._shield = self._store.shield
+            self._connect()
+        except Exception as error:
+            self._failure = str(error) if isinstance(error, ShieldError) else traceback.format_exc()
+            self.get_logger().error(f"cannot configure: {self._failure}")
+            self._configured.close()
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def _load(self) -> "Store":
+        from crl_shield.shield.core import Shield
+        from crl_shield.shield.store import Store, default_folder
+
+        settings = self._settings
+        shield = Shield(
+            self._profile,
+            settings.barrier,
+            learning=settings.learning,
+            background=True,
+            damage_budget=settings.damage_budget,
+            shadow=settings.shadow,
+        )
+        folder = Path(settings.learned_dir or default_folder(self._profile, self.get_namespace()))
+        return Store(shield, folder.expanduser() if settings.persist and not settings.shadow else None)
+
+    def _connect(self) -> None:
+        profile, shield = self._profile, self._shield
+
+        def listen(role: str, kind: Any, topic: str, callback: Any, *expected: Any) -> Link:
+            qos = LISTEN_TO_ALL if role == "damage" else LISTEN
+            return Link(role, self._listen(kind, topic, callback, qos), type_name(kind), *expected)
+
+        def on_scan(lidar: int) -> Callable[[LaserScan], None]:
+            return lambda message: shield.scan(self._now(), common.read_scan(message, lidar))
+
+        def on_damage(rule: DamageRule) -> Callable[[Any], None]:
+            return lambda message: self._on_damage() if rule(message) else None
+
+        # Sensors first: of messages that arrive together, the executor takes them in this order.
+        links = [listen("odom", Odometry, profile.topics.odom, self._on_odometry, profile.odometry.rate)]
+        for i, lidar in enumerate(profile.lidar):
+            links.append(listen("scan", LaserScan, lidar.topic, on_scan(i), lidar.rate, lidar.frame))
+        for rule in self._rules:
+            links.append(listen("damage", rule.message_type, rule.source.topic, on_damage(rule)))
+        for qos in (LISTEN_TO_ALL, LATCHED):  # the second hears a button pressed before we started
+            self._listen(Bool, "emergency_stop", self._on_emergency_stop, qos)
+        command_type = common.twist_type(self._settings.stamped_in)
+        command = listen("command", command_type, profile.topics.cmd_vel_in, self._on_command)
+        output = Link("output", self._output.topic_name, type_name(type(self._twist)))
+        self._reporter.wiring([command, output, *links], shield.barrier.dead_time)
+
+        self._watchdog = self.create_timer(profile.shield.period, self._guarded(self._on_watchdog))
+        self._configured.callback(self.destroy_timer, self._watchdog)
+        self._upkeep = self._configured.enter_context(Upkeep(self, self._store))
+
+    def _listen(self, kind: Any, topic: str, callback: Any, qos: Any) -> str:
+        subscription = common.subscription(self, kind, topic, self._guarded(callback), qos)
+        self._configured.callback(self.destroy_subscription, subscription)
+        return str(subscription.topic_name)
+
+    def _guarded(self, callback: Callable[..., None]) -> Callable[..., None]:
+        """An error in one callback stops the robot, and does not take the node down with it."""
+
+        def guarded(message: Any = None) -> None:
+            try:
+                callback(message)
+            except Exception:
+                self._halt(Reason.INTERNAL_ERROR)
+                self.get_logger().error(traceback.format_exc(), throttle_duration_sec=5)
+
+        return guarded
+
+    def on_activate(self, _: Any) -> Any:
+        self._active = True
+        self._halt(Reason.STARTING)
+        self.get_logger().info(f"shielding {self._profile.name}")
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, _: Any) -> Any:
+        self._halt(Reason.INACTIVE)
+        self._active = False
+        self._shield.forget_command()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, _: Any) -> Any:
+        self._configured.close()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_shutdown(self, _: Any) -> Any:
+        self._halt(Reason.SHUTDOWN)
+        self._active = False
+        self._configured.close()
+        return TransitionCallbackReturn.SUCCESS
+
+    def destroy_node(self) -> None:
+        self.on_shutdown(None)
+        time.sleep(0.2)  # for DDS to deliver the stop, and to repeat it if it was lost
+        super().destroy_node()
+
+    def _on_odometry(self, message: Odometry) -> None:
+        self._shield.odometry(self._now(), common.read_odometry(message))
+        self._reporter.odom_frame = message.header.frame_id
+        if self._shield.lessons:
+            self._upkeep.wake.set()
+
+    def _on_damage(self) -> None:
+        self._shield.damage(self._now())
+        self._upkeep.wake.set()
+        self._on_watchdog()
+
+    def _on_emergency_stop(self, message: Bool) -> None:
+        if self._shield.emergency_stop != message.data:
+            self._shield.emergency_stop = message.data
+            self._shield.forget_command()
+            self._upkeep.wake.set()
+            if message.data and self._active:
+                self._halt(Reason.EMERGENCY_STOP)
+
+    def _on_command(self, message: Any) -> None:
+        if not self._active:
+            return
+        now, self._asked = self._now(), common.read_command(message)
+        if self._settings.stamped_in and self._settings.stamped_out:
+            self._twist.header.frame_id = message.header.frame_id
+        decision = self._shield.filter(now, *self._asked)
+        if self._settings.shadow and decision.reason is not Reason.EMERGENCY_STOP:
+            self._publish(now, *self._asked)
+        self._send(now, decision)
+        self._watchdog.reset()
+
+    def _on_watchdog(self, _: None = None) -> None:
+        now = self._now()
+        if self._active and (decision := self._shield.tick(now)):
+            self._send(now, decision)
+
+    def _halt(self, reason: Reason) -> None:
+        now = self._now()
+        self._send(now, self._shield.stop(now, reason) if self._active else Decision(0.0, 0.0, reason))
+
+    def _send(self, now: float, decision: Decision) -> None:
+        if not self._settings.shadow or decision.reason is Reason.EMERGENCY_STOP:
+            self._publish(now, decision.linear, decision.angular)
+        self._reporter.decision(now, self._asked, decision)
+
+    def _publish(self, now: float, linear: float, angular: float) -> None:
+        twist = self._twist
+        if self._settings.stamped_out:
+            common.set_stamp(twist.header.stamp, now)
+            twist = twist.twist
+        twist.linear.x, twist.angular.z = linear, angular
+        self._output.publish(self._twist)
+
+    def _chores(self) -> None:
+        if self._active:
+            self._guarded(self._look_around)()
+
+    def _look_around(self, _: None) -> None:
+        now, shield, reporter = self._now(), self._shield, self._reporter
+        if now != self._clock_seen:
+            self._clock_seen, self._clock_moved = now, time.monotonic()
+        elif (stuck := time.monotonic() - self._clock_moved) > 1.5 * CHORES:
+            shield.pause(now)
+            if stuck < 1:
+                self._halt(Reason.CLOCK_PAUSED)
+        # A base that has only just been discovered has missed the stops so far.
+        listeners = self._output.get_subscription_count()
+        if listeners > self._listeners and reporter.last.reason.is_fault:
+            self._halt(reporter.last.reason)
+        self._listeners, self._beats = listeners, self._beats + 1
+
+        reporter.budget(shield.damage_budget - shield.damage_count)
+        reason = shield.fault(now) or reporter.last.reason
+        trouble = reason if reason.is_fault else None
+        if self._beats % 10 == 0 or trouble != self._reported:
+            reporter.diagnostics(now, self._store, self._rules, reason)
+            self._reported = trouble
+        if self._beats % 2:
+            reporter.markers(now, shield)
+
+
+def main() -> int:
+    return common.run(ShieldNode)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,124 @@
+"""The simulator as a node. Like the simplest real bases, it follows a command until the next."""
+
+import array
+import math
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry as OdometryMessage
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rosgraph_msgs.msg import Clock as ClockMessage
+from sensor_msgs.msg import LaserScan
+from std_msgs.msg import Bool
+from std_srvs.srv import Trigger
+
+from crl_shield.messages import Odometry, Scan
+from crl_shield.nodes import common
+from crl_shield.parameters import SimParameters
+from crl_shield.profile import load_profile
+from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.worlds import world_maker
+
+STEP = 0.01
+"""Simulated seconds between clock messages."""
+
+
+class SimNode(Node):
+    def __init__(self) -> None:
+        super().__init__("sim_node")
+        self._settings = settings = common.declare(self, SimParameters)
+        profile = load_profile(settings.robot)
+        self._worlds = world_maker(settings.world)
+        self.sim = Simulator(profile, settings.gui)
+        self._reset()
+
+        self._clock_out = self.create_publisher(ClockMessage, "/clock", 1)
+        self._odom_out = self.create_publisher(OdometryMessage, profile.topics.odom, 10)
+        self._scans_out = [self.create_publisher(LaserScan, lidar.topic, 5) for lidar in profile.lidar]
+        self._damage_out = self.create_publisher(Bool, "damage", 100)
+        self._truth_out = self.create_publisher(PoseStamped, "ground_truth", 100)
+        twist = common.twist_type(settings.stamped)
+        self.create_subscription(twist, profile.topics.cmd_vel, self._on_command, common.LISTEN)
+        self.create_service(Trigger, "~/reset", self._on_reset)
+        self._odom = OdometryMessage(child_frame_id="base_link")
+        self._odom.header.frame_id = "odom"
+        wall = Clock(clock_type=ClockType.STEADY_TIME)
+        self.create_timer(STEP / settings.speed, self._advance, clock=wall)
+
+    def _reset(self) -> None:
+        sim, rng = self.sim, np.random.default_rng(self._settings.seed)
+        sim.reset(self._worlds(rng, sim.physics.radius), rng, time=sim.time)
+
+    def _on_reset(self, _: Any, response: Any) -> Any:
+        self._reset()
+        response.success, response.message = True, "back at the start"
+        return response
+
+    def _on_command(self, message: Any) -> None:
+        self.sim.command(*common.read_command(message))
+
+    def _advance(self) -> None:
+        """One step per call. If the machine is too slow, simulated time falls behind."""
+        clock = ClockMessage()
+        messages = self.sim.run(STEP)
+        common.set_stamp(clock.clock, self.sim.time)
+        self._clock_out.publish(clock)
+        for message in messages:
+            if isinstance(message, Odometry):
+                self._odom_out.publish(write_odometry(message, self._odom))
+            elif isinstance(message, Scan):
+                self._publish_scan(message)
+            else:
+                self._damage_out.publish(Bool(data=True))
+
+    def _publish_scan(self, scan: Scan) -> None:
+        lidar = self.sim.profile.lidar[scan.lidar]
+        self._scans_out[scan.lidar].publish(write_scan(scan._replace(frame=lidar.frame)))
+        if scan.lidar == 0:
+            self._damage_out.publish(Bool(data=self.sim.touching))
+            truth = PoseStamped()
+            truth.header.frame_id = "world"
+            common.set_stamp(truth.header.stamp, scan.stamp)
+            _set_pose(truth.pose, self.sim.truth)
+            self._truth_out.publish(truth)
+
+    def destroy_node(self) -> None:
+        self.sim.physics.close()
+        super().destroy_node()
+
+
+def _set_pose(pose: Any, odometry: Odometry) -> None:
+    pose.position.x, pose.position.y = odometry.x, odometry.y
+    pose.orientation.z, pose.orientation.w = math.sin(odometry.yaw / 2), math.cos(odometry.yaw / 2)
+
+
+def write_odometry(odometry: Odometry, message: OdometryMessage) -> OdometryMessage:
+    common.set_stamp(message.header.stamp, odometry.stamp)
+    _set_pose(message.pose.pose, odometry)
+    twist = message.twist.twist
+    twist.linear.x, twist.angular.z, twist.linear.y = odometry[3:6]
+    return message
+
+
+def write_scan(scan: Scan) -> LaserScan:
+    message = LaserScan(
+        angle_min=scan.angle_min,
+        angle_max=scan.angle_min + scan.angle_increment * (len(scan.ranges) - 1),
+        angle_increment=scan.angle_increment,
+        range_min=scan.range_min,
+        range_max=scan.range_max,
+        ranges=array.array("f", scan.ranges.astype(np.float32).tobytes()),
+    )
+    message.header.frame_id = scan.frame
+    common.set_stamp(message.header.stamp, scan.stamp)
+    return message
+
+
+def main() -> int:
+    return common.run(SimNode)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

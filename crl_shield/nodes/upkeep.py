@@ -1,0 +1,75 @@
+"""The shield node's work off the control path: learning, saving, and the operator's services."""
+
+import threading
+import traceback
+from typing import TYPE_CHECKING, Any
+
+from rclpy.node import Node
+from std_srvs.srv import SetBool, Trigger
+
+if TYPE_CHECKING:
+    from crl_shield.shield.store import Store
+
+
+class Upkeep:
+    def __init__(self, node: Node, store: "Store") -> None:
+        self._node, self._store, self._shield = node, store, store.shield
+        self.wake = threading.Event()
+        """Set it when there is something to learn or to save."""
+        self._running = True
+        self._thread = threading.Thread(target=self._work, name="learning", daemon=True)
+
+    def __enter__(self) -> "Upkeep":
+        self._services = [
+            self._node.create_service(SetBool, "~/freeze", self._freeze),
+            self._node.create_service(Trigger, "~/roll_back", self._roll_back),
+            self._node.create_service(Trigger, "~/clear_marks", self._clear_marks),
+            self._node.create_service(Trigger, "~/reset_damage", self._reset_damage),
+        ]
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for service in self._services:
+            self._node.destroy_service(service)
+        self._running = False
+        self.wake.set()
+        self._thread.join()
+
+    def _work(self) -> None:
+        running = True
+        while running:
+            self.wake.wait(0.5)
+            self.wake.clear()
+            running = self._running
+            try:
+                self._store.sync()
+            except Exception:
+                self._store.error = "learning failed; see the log"
+                self._node.get_logger().error(traceback.format_exc())
+
+    def _answer(self, response: Any, message: str, success: bool = True) -> Any:
+        self._node.get_logger().info(message)
+        self.wake.set()
+        response.success, response.message = success, message
+        return response
+
+    def _freeze(self, request: Any, response: Any) -> Any:
+        self._shield.learning = not request.data
+        return self._answer(response, f"learning is {'frozen' if request.data else 'on'}")
+
+    def _roll_back(self, _: Any, response: Any) -> Any:
+        if not self._shield.motion.resting:  # it writes to disk, and commands would wait for that
+            return self._answer(response, "stop the robot before rolling back", False)
+        if not self._store.roll_back():
+            return self._answer(response, "nothing has been learned online", False)
+        return self._answer(response, f"rolled back to step {max(self._store.steps, default=0)}")
+
+    def _clear_marks(self, _: Any, response: Any) -> Any:
+        self._shield.marks.clear()
+        return self._answer(response, "marks cleared")
+
+    def _reset_damage(self, _: Any, response: Any) -> Any:
+        self._shield.damage_count = 0
+        self._shield.forget_command()
+        return self._answer(response, f"the damage budget is {self._shield.damage_budget} again")

@@ -1,0 +1,70 @@
+"""How a shield expects to be wired, and what the ROS graph shows to be wrong with that."""
+
+from typing import Any, NamedTuple
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy
+
+
+class Link(NamedTuple):
+    """One of the shield's topics. The node publishes the list on `~/wiring`, for `doctor`."""
+
+    role: str
+    """`command`, `output`, `scan`, `odom` or `damage`."""
+    topic: str
+    type: str
+    rate: float = 0.0
+    frame: str = ""
+
+
+class Finding(NamedTuple):
+    fault: str
+    """A short, stable name."""
+    detail: str
+    fix: str
+
+
+def type_name(message_type: Any) -> str:
+    return f"{message_type.__module__.split('.')[0]}/msg/{message_type.__name__}"
+
+
+def full_name(namespace: str, name: str) -> str:
+    return f"{namespace.rstrip('/')}/{name}"
+
+
+def graph_findings(node: Node, shield: str, links: list[Link]) -> list[Finding]:
+    """`shield` is the shield node's full name."""
+    findings = []
+    for link in links:
+        output = link.role == "output"
+        publishers = node.get_publishers_info_by_topic(link.topic)
+        for peer in node.get_subscriptions_info_by_topic(link.topic) if output else publishers:
+            who = full_name(peer.node_namespace, peer.node_name)
+            if peer.topic_type != link.type:
+                parameter = {"command": "stamped_in", "output": "stamped_out"}.get(link.role)
+                stamped = str(peer.topic_type.endswith("Stamped")).lower()
+                findings.append(
+                    Finding(
+                        "type_mismatch",
+                        f"{who} uses {peer.topic_type} on {link.topic}, the shield {link.type}",
+                        f"set {parameter}:={stamped}" if parameter else "name the right topic in the profile",
+                    )
+                )
+            elif output and peer.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL:
+                findings.append(
+                    Finding(
+                        "qos_mismatch",
+                        f"{who} subscribes to {link.topic} as transient local, so it hears nothing",
+                        "make that subscription volatile: an old command must not be replayed",
+                    )
+                )
+        for peer in publishers if output else ():
+            if (who := full_name(peer.node_namespace, peer.node_name)) != shield:
+                findings.append(
+                    Finding(
+                        "bypass",
+                        f"{who} also publishes {link.topic}, and its commands are not filtered",
+                        f"remap its output to {links[0].topic}, through twist_mux if there are several",
+                    )
+                )
+    return findings

@@ -1,0 +1,42 @@
+"""The nodes' parameters. The nodes, the launch files and the docs all use these declarations."""
+
+from dataclasses import dataclass
+
+from crl_shield.settings import setting
+
+
+@dataclass(frozen=True)
+class RobotParameters:
+    robot: str = setting("a built-in robot, or a profile's path", "jackal")
+
+
+@dataclass(frozen=True)
+class ShieldParameters(RobotParameters):
+    barrier: str = setting("a barrier's path; by default, the one shipped for the robot", "")
+    stamped_in: bool = setting("`cmd_vel_in` is `TwistStamped`, not `Twist`", True)
+    stamped_out: bool = setting("`cmd_vel` is `TwistStamped`, not `Twist`", True)
+    autostart: bool = setting("configure and activate without a lifecycle manager", True)
+    shadow: bool = setting("decide and report, but pass every command on unchanged", False)
+    learning: bool = setting("tighten the barrier from overlong stops and damage", True)
+    persist: bool = setting("keep what is learned, and any latched stop, across restarts", True)
+    learned_dir: str = setting("where; by default, below `$ROS_HOME/crl_shield`", "")
+    damage_budget: int = setting(
+        "how often the robot may be damaged before it stays stopped", 5, bounds=(0, 1e9)
+    )
+
+
+@dataclass(frozen=True)
+class SimParameters(RobotParameters):
+    world: str = setting("`room`, `corridor`, `posts`, `mixed`, or a map's YAML file", "room")
+    seed: int = setting("decides the world, the conditions and the noise", 0, bounds=(0, 2**53))
+    speed: float = setting("simulated seconds per second", 1.0, bounds=(0.05, 100))
+    gui: bool = setting("open PyBullet's window", False)
+    stamped: bool = setting("`cmd_vel` is `TwistStamped`, not `Twist`", True)
+
+
+@dataclass(frozen=True)
+class DriverParameters(RobotParameters):
+    driver: str = setting(
+        "how to misbehave", "flat_out", choices=("flat_out", "random", "seeking", "none")
+    )
+    seed: int = setting("decides the drive", 0, bounds=(0, 2**53))

@@ -1,0 +1,76 @@
+"""The simulator as a Gymnasium environment."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crl_shield.errors import InputError, require
+from crl_shield.profile import load_profile
+from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.worlds import world_maker
+
+require("sim", "gymnasium")
+import gymnasium  # noqa: E402
+
+
+class DriveEnv(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
+    """Drive as far as possible without damage. One step is one control period.
+
+    Action: (v, ω) as shares of the robot's limits, each in [−1, 1].
+    Observation: `scan`, the first lidar's ranges in metres, with `range_max` where a beam has no
+        return; `velocity`, the measured (v, ω) as shares of the limits.
+    Reward: metres driven forwards during the step.
+    Info: `cost`, 1 if the robot touched anything during the step, however briefly.
+    Ending: terminated by damage; truncated after `seconds`.
+
+    Every reset draws a new world, floor friction, payload and latency.
+    """
+
+    def __init__(
+        self,
+        robot: str | Path = "jackal",
+        world: str | Path = "mixed",
+        seconds: float = 10.0,
+        gui: bool = False,
+    ) -> None:
+        profile = load_profile(robot)
+        self._worlds, self._steps = world_maker(world), round(seconds / profile.shield.period)
+        self._limits = np.array([profile.limits.linear, profile.limits.angular])
+        self._left = 0
+        self.sim = Simulator(profile, gui)
+        lidar, box = profile.lidar[0], gymnasium.spaces.Box
+        self.action_space = box(-1, 1, (2,))
+        self.observation_space = gymnasium.spaces.Dict(
+            scan=box(0, lidar.range_max, (lidar.beams,)), velocity=box(-2, 2, (2,))
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        super().reset(seed=seed)
+        self.sim.reset(self._worlds(self.np_random, self.sim.physics.radius), self.np_random)
+        self._left = self._steps
+        return self._observe(), {}
+
+    def step(self, action: np.ndarray) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
+        if np.shape(action) != (2,) or not np.isfinite(action).all():
+            raise InputError(f"an action is two finite numbers, not {action!r}")
+        sim, period = self.sim, self.sim.profile.shield.period
+        sim.command(*(action * self._limits).tolist())
+        sim.run(period)
+        self._left -= 1
+        reward, cost = sim.truth.linear * period, float(sim.touching)
+        return self._observe(), reward, sim.touching, self._left <= 0, {"cost": cost}
+
+    def _observe(self) -> dict[str, np.ndarray]:
+        scan, odometry = self.sim.scan, self.sim.odometry
+        far = np.float32(scan.range_max)
+        velocity = np.clip((odometry.linear, odometry.angular) / self._limits, -2, 2)
+        return {
+            "scan": np.where(scan.ranges > 0, np.fmin(scan.ranges, far), far),
+            "velocity": velocity.astype(np.float32),
+        }
+
+    def close(self) -> None:
+        self.sim.physics.close()

@@ -36,7 +36,9 @@ class Approach:
 
     def scan(self, now: float, scan: Scan) -> None:
         near = np.flatnonzero((scan.ranges >= scan.range_min) & (scan.ranges < 6))
-        self._points = scan.ranges[near] * np.exp(1j * (scan.angle_min + scan.angle_increment * near))
+        self._points = scan.ranges[near] * np.exp(
+            1j * (scan.angle_min + scan.angle_increment * near)
+        )
         self._scanned = self._odometry.moved(now - self._odometry.stamp)
 
     def damage(self, now: float) -> None:
@@ -46,7 +48,9 @@ class Approach:
         # Like Nav2's base_shift_correction, move the scan by odometry up to now.
         pose = relative(self._scanned, self._odometry.moved(now - self._odometry.stamp))
         horizon, _, min_points = self._tuning
-        scale = _scale(self._points, *pose, float(linear), float(angular), *self._half, horizon, min_points)
+        scale = _scale(
+            self._points, *pose, float(linear), float(angular), *self._half, horizon, min_points
+        )
         reason = Reason.SAFE if scale == 1 else Reason.OBSTACLE
         return Decision(scale * linear, scale * angular, reason)
 

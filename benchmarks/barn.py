@@ -98,7 +98,9 @@ class Runner:
                 break
         return Run("timeout", TIME_LIMIT)
 
-    def _follow(self, path: np.ndarray, now: float, odometry: Odometry, scan: Scan) -> tuple[float, float]:
+    def _follow(
+        self, path: np.ndarray, now: float, odometry: Odometry, scan: Scan
+    ) -> tuple[float, float]:
         """Aim 0.5 m ahead on the path. It knows where it is, and never looks at the lidar."""
         x, y, yaw = self._sim.truth[:3]
         offsets = path - complex(x, y)

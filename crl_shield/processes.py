@@ -33,7 +33,9 @@ def private_ros_environment() -> dict[str, str]:
 
 
 @contextmanager
-def node_process(name: str, *ros_arguments: str, log: IO[Any] | None = None) -> Iterator["subprocess.Popen[bytes]"]:
+def node_process(
+    name: str, *ros_arguments: str, log: IO[Any] | None = None
+) -> Iterator["subprocess.Popen[bytes]"]:
     """Run `<name>_node` with its shipped parameter file, and end it on leaving."""
     file = share() / f"config/{name}.yaml"
     command = [sys.executable, "-m", f"crl_shield.nodes.{name}_node", "--ros-args"]
@@ -60,4 +62,8 @@ def node_process(name: str, *ros_arguments: str, log: IO[Any] | None = None) -> 
 
 def parameters(**values: object) -> list[str]:
     """ROS arguments that set parameters. JSON is YAML, and keeps text from being read as more."""
-    return [word for name, value in values.items() for word in ("-p", f"{name}:={json.dumps(value, ensure_ascii=False)}")]
+    return [
+        word
+        for name, value in values.items()
+        for word in ("-p", f"{name}:={json.dumps(value, ensure_ascii=False)}")
+    ]

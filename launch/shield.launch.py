@@ -9,9 +9,13 @@ from crl_shield.parameters import ShieldParameters
 
 def nodes(context):
     given = context.launch_configurations
-    clock = [{"use_sim_time": given["use_sim_time"].lower() == "true"}] if given["use_sim_time"] else []
+    clock = (
+        [{"use_sim_time": given["use_sim_time"].lower() == "true"}] if given["use_sim_time"] else []
+    )
     files = [given["params_file"]]
-    return [node(context, "shield", ShieldParameters, files, *clock, respawn=True, respawn_delay=0.2)]
+    return [
+        node(context, "shield", ShieldParameters, files, *clock, respawn=True, respawn_delay=0.2)
+    ]
 
 
 def generate_launch_description():

@@ -21,7 +21,9 @@ def write(
     path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> None:
     """Replace `path` atomically. The same content always gives the same bytes."""
-    text = json.dumps({**header, "format": FORMAT, "version": VERSION, "kind": kind}, sort_keys=True)
+    text = json.dumps(
+        {**header, "format": FORMAT, "version": VERSION, "kind": kind}, sort_keys=True
+    )
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in {"header": np.array(text), **arrays}.items():
             entry = zipfile.ZipInfo(f"{name}.npy")  # with a fixed date

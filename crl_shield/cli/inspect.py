@@ -9,10 +9,18 @@ from crl_shield.cli.main import Report
 
 def describe(barrier: EnvelopeBarrier) -> Report:
     zone, envelopes = barrier.zone + barrier.overhang, barrier.envelopes()
-    sides = dict(zip(("front", "left", "back", "right"), zone[:: DIRECTIONS // 4].round(3).tolist(), strict=True))
+    sides = dict(
+        zip(
+            ("front", "left", "back", "right"),
+            zone[:: DIRECTIONS // 4].round(3).tolist(),
+            strict=True,
+        )
+    )
     stopping = {
-        f"{speed:g}": round(float(envelopes[barrier.rows(Span(speed, speed, 0, 0)), 0].max() - zone[0]), 3)
-        for speed in barrier.speeds[:: -1][: len(barrier.speeds) // 2 : 4][::-1].tolist()
+        f"{speed:g}": round(
+            float(envelopes[barrier.rows(Span(speed, speed, 0, 0)), 0].max() - zone[0]), 3
+        )
+        for speed in barrier.speeds[::-1][: len(barrier.speeds) // 2 : 4][::-1].tolist()
     }
     values = {
         "robot": barrier.robot,

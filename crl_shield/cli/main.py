@@ -51,7 +51,9 @@ def parser() -> argparse.ArgumentParser:
         return sub
 
     worlds = "room, corridor, posts, mixed, or a map's YAML file"
-    sub = command("demo", "the same drive without the shield and with it", "--robot", "--barrier", "--seed")
+    sub = command(
+        "demo", "the same drive without the shield and with it", "--robot", "--barrier", "--seed"
+    )
     sub.add_argument("--world", default="room", help=worlds)
     sub.add_argument("--seconds", type=_bounded(float, 1, 3600), default=15.0, help="of each drive")
     sub.add_argument("--picture", type=Path, default=Path("crl_shield_demo.png"))
@@ -60,10 +62,14 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("-o", "--output", type=Path, help="by default, NAME.npz in this folder")
     sub.add_argument("--force", action="store_true", help="replace the output if it exists")
 
-    sub = command("certify", "count damage under hostile drivers", "robot", "--barrier", "--seed", "--workers")
+    sub = command(
+        "certify", "count damage under hostile drivers", "robot", "--barrier", "--seed", "--workers"
+    )
     sub.add_argument("--episodes", type=_bounded(int, 1, 10**6), default=3000, help="of 10 s each")
     sub.add_argument("--world", default="mixed", help=worlds)
-    sub.add_argument("--empty-barrier", action="store_true", help="a control: this must find damage")
+    sub.add_argument(
+        "--empty-barrier", action="store_true", help="a control: this must find damage"
+    )
 
     sub = command("inspect", "show what a barrier has learned")
     sub.add_argument("barrier", type=Path)

@@ -33,9 +33,13 @@ def draw(world: World, drives: dict[str, Drive], path: Path) -> None:
     figure = Figure(figsize=(10, height), constrained_layout=True)
     panels = figure.subplots(1, 2)
     for axes, (name, drive) in zip(panels, drives.items(), strict=True):
-        axes.add_collection(PatchCollection([_patch(*o[:6]) for o in world.obstacles], color="0.55"))
+        axes.add_collection(
+            PatchCollection([_patch(*o[:6]) for o in world.obstacles], color="0.55")
+        )
         track = tracks[name][:, 1:]
-        line = LineCollection(list(np.stack([track[:-1], track[1:]], axis=1)), norm=scale, linewidths=3)
+        line = LineCollection(
+            list(np.stack([track[:-1], track[1:]], axis=1)), norm=scale, linewidths=3
+        )
         line.set_array(speeds[name])
         line.set_capstyle("round")
         axes.add_collection(line)

@@ -4,10 +4,13 @@ import math
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from subprocess import Popen
 
 import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import PoseStamped
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
@@ -20,7 +23,7 @@ from crl_shield.profile import load_profile
 from crl_shield.resources import share
 
 PATIENCE = 90.0
-"""Wall-clock seconds without progress before giving up; the first start compiles."""
+"""Wall-clock seconds to wait for a node; its first start compiles."""
 
 
 @dataclass
@@ -35,15 +38,24 @@ class Drive:
 
     @property
     def distance(self) -> float:
-        return sum(math.dist(a[1:], b[1:]) for a, b in zip(self.track, self.track[1:], strict=False))
+        return sum(
+            math.dist(a[1:], b[1:]) for a, b in zip(self.track, self.track[1:], strict=False)
+        )
 
 
 class _Watcher(Node):
     def __init__(self, namespace: str) -> None:
         super().__init__("watcher", namespace=namespace)
-        self.drive, self._touching = Drive(), False
+        self.drive, self.shield_ready = Drive(), False
+        self.touching: bool | None = None
+        self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
         self.create_subscription(PoseStamped, "ground_truth", self._on_pose, 100)
         self.create_subscription(Bool, "damage", self._on_damage, 100)
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        for status in message.status:
+            if status.name.startswith(f"{self.get_namespace()}/"):
+                self.shield_ready = status.level != DiagnosticStatus.ERROR
 
     def _on_pose(self, message: PoseStamped) -> None:
         track, position = self.drive.track, message.pose.position
@@ -53,9 +65,9 @@ class _Watcher(Node):
         track.append(sample)
 
     def _on_damage(self, message: Bool) -> None:
-        if message.data and not self._touching and self.drive.track:
+        if message.data and not self.touching and self.drive.track:
             self.drive.crashes.append(self.drive.track[-1][1:])
-        self._touching = message.data
+        self.touching = message.data
 
 
 def drive(shielded: bool, robot: str, barrier: str, world: str, seed: int, seconds: float) -> Drive:
@@ -63,17 +75,13 @@ def drive(shielded: bool, robot: str, barrier: str, world: str, seed: int, secon
     os.environ.update(private_ros_environment())
     # With a namespace and a clock of its own, it cannot reach a real robot on this machine.
     namespace = f"/crl_shield_demo_{os.getpid()}_{int(shielded)}"
-    common_arguments = ["-r", f"__ns:={namespace}", "-r", "/clock:=clock", *parameters(robot=robot)]
+    shared = ["-r", f"__ns:={namespace}", "-r", "/clock:=clock", *parameters(robot=robot)]
     profile = load_profile(robot)
     topics = profile.topics
     for topic in (topics.cmd_vel, topics.odom, *(lidar.topic for lidar in profile.lidar)):
-        common_arguments += ["-r", f"{topic}:={topic.lstrip('/')}"]
+        shared += ["-r", f"{topic}:={topic.lstrip('/')}"]
     first_hop = "cmd_vel_in" if shielded else topics.cmd_vel.lstrip("/")
-    common_arguments += ["-r", f"{topics.cmd_vel_in}:={first_hop}"]
-    nodes = {"sim": parameters(world=world, seed=seed), "driver": parameters(seed=seed)}
-    if shielded:
-        file = share() / "config/shield_in_sim.yaml"
-        nodes["shield"] = ["--params-file", str(file), *parameters(barrier=barrier)]
+    shared += ["-r", f"{topics.cmd_vel_in}:={first_hop}"]
 
     with ExitStack() as stack:
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
@@ -81,18 +89,34 @@ def drive(shielded: bool, robot: str, barrier: str, world: str, seed: int, secon
         watcher = _Watcher(namespace)
         stack.callback(watcher.destroy_node)
         log = stack.enter_context(tempfile.TemporaryFile("w+"))
-        processes = {
-            name: stack.enter_context(node_process(name, *common_arguments, *own, log=log))
-            for name, own in nodes.items()
-        }
-        deadline, so_far = time.monotonic() + PATIENCE, 0.0
-        while watcher.drive.seconds < seconds:
-            rclpy.spin_once(watcher, timeout_sec=0.1)
-            if watcher.drive.seconds > so_far:
-                deadline, so_far = time.monotonic() + PATIENCE, watcher.drive.seconds
-            ended = [name for name, process in processes.items() if process.poll() is not None]
-            if ended or time.monotonic() > deadline:
-                log.seek(0)
-                what = f"{ended[0]}_node ended" if ended else "the robot did not move"
-                raise ShieldError(f"{what}. The nodes said:\n{log.read()}")
+        processes: dict[str, Popen[bytes]] = {}
+
+        def start(name: str, *arguments: str) -> None:
+            processes[name] = stack.enter_context(node_process(name, *shared, *arguments, log=log))
+
+        def wait(done: Callable[[], object], failure: str, patience: float = PATIENCE) -> None:
+            deadline = time.monotonic() + patience
+            while not done():
+                rclpy.spin_once(watcher, timeout_sec=0.1)
+                ended = [
+                    f"{name}_node ended" for name, p in processes.items() if p.poll() is not None
+                ]
+                if ended or time.monotonic() > deadline:
+                    log.seek(0)
+                    raise ShieldError(f"{[*ended, failure][0]}. The nodes said:\n{log.read()}")
+
+        start("sim", *parameters(world=world, seed=seed))
+        if shielded:
+            file = share() / "config/shield_in_sim.yaml"
+            start("shield", "--params-file", str(file), *parameters(barrier=barrier))
+            wait(lambda: watcher.shield_ready, "the shield did not get its inputs")
+        wait(
+            lambda: watcher.drive.track and watcher.touching is not None, "the simulator is silent"
+        )
+        start("driver", *parameters(seed=seed))  # last, so that the whole drive is seen
+        wait(
+            lambda: watcher.drive.seconds >= seconds,
+            "the drive did not end",
+            PATIENCE + 5 * seconds,
+        )
         return watcher.drive

@@ -53,17 +53,27 @@ class _Doctor(Node):
         self._spin(1)
         shields: list[Any] = []
         for topic in topics():
-            self.create_subscription(String, topic, lambda m: shields.append(json.loads(m.data)), common.LATCHED)
+            self.create_subscription(
+                String, topic, lambda m: shields.append(json.loads(m.data)), common.LATCHED
+            )
         self._spin(DISCOVERY, lambda: len(shields) >= len(topics()))
         if not shields:
             fix = "start shield.launch.py, read its log, and check ROS_DOMAIN_ID"
-            return [Finding("no_shield", f"no configured shield is running below {prefix}", fix)], []
+            return [
+                Finding("no_shield", f"no configured shield is running below {prefix}", fix)
+            ], []
 
         findings: list[Finding] = []
         notes: list[str] = []
         self.create_subscription(Clock, "/clock", self._on_clock, common.LISTEN)
         watched = [
-            (shield, {Link(*link): self._watch(Link(*link), shield["sim_time"]) for link in shield["links"]})
+            (
+                shield,
+                {
+                    Link(*link): self._watch(Link(*link), shield["sim_time"])
+                    for link in shield["links"]
+                },
+            )
             for shield in shields
         ]
         self._spin(seconds)
@@ -147,7 +157,11 @@ def _check_sensor(link: Link, heard: Heard) -> Iterator[Finding]:
 
 def _delays(commands: Heard, odometry: Heard) -> Iterator[float]:
     """For each start from rest, the time from the command to the last odometry still at rest."""
-    starts = [b[0] for a, b in zip([(0, (0, 0)), *commands], commands, strict=False) if not any(a[1]) and abs(b[1][0]) > 0.05]
+    starts = [
+        b[0]
+        for a, b in zip([(0, (0, 0)), *commands], commands, strict=False)
+        if not any(a[1]) and abs(b[1][0]) > 0.05
+    ]
     moving = [(arrived, abs(each.linear) > 0.01) for arrived, each in odometry]
     for start in starts:
         before = [moves for arrived, moves in moving if start - 0.2 <= arrived <= start]

@@ -27,7 +27,12 @@ def arguments(*declarations: Any, leave_out: tuple[str, ...] = ()) -> list[Any]:
 
 
 def node(
-    context: Any, name: str, declaration: Any, files: list[str | Path], *fixed: dict[str, Any], **options: Any
+    context: Any,
+    name: str,
+    declaration: Any,
+    files: list[str | Path],
+    *fixed: dict[str, Any],
+    **options: Any,
 ) -> Any:
     """`<name>_node` with, in rising priority, config/<name>.yaml, `files`, and the arguments."""
     given = {}

@@ -62,7 +62,9 @@ class Reporter:
             self._remaining = remaining
             self._budget.publish(Int32(data=remaining))
 
-    def diagnostics(self, now: float, store: "Store", rules: list[DamageRule], reason: Reason) -> None:
+    def diagnostics(
+        self, now: float, store: "Store", rules: list[DamageRule], reason: Reason
+    ) -> None:
         shield = store.shield
         findings = graph_findings(self._node, self._name, self._links)
         warnings = [f"{finding.detail}: {finding.fix}" for finding in findings]
@@ -79,7 +81,9 @@ class Reporter:
             "overhang_m": round(float(shield.barrier.overhang.max()), 3),
             "marks": len(shield.marks.marks),
         }
-        for link, stream in zip(sensors, [shield.odometry_stream, *shield.scan_streams], strict=True):
+        for link, stream in zip(
+            sensors, [shield.odometry_stream, *shield.scan_streams], strict=True
+        ):
             values[f"skew_s {link.topic}"] = round(stream.skew, 3)
             if stream.skew and abs(stream.skew) > stream.timeout:
                 warnings.append(f"the stamps on {link.topic} are skewed; going by arrival")
@@ -93,7 +97,11 @@ class Reporter:
             self._node.get_logger().warning(problem)
         self._logged = set(problems)
         status = DiagnosticStatus(
-            level=DiagnosticStatus.ERROR if stopped else DiagnosticStatus.WARN if warnings else DiagnosticStatus.OK,
+            level=DiagnosticStatus.ERROR
+            if stopped
+            else DiagnosticStatus.WARN
+            if warnings
+            else DiagnosticStatus.OK,
             name=self._name,
             hardware_id=shield.profile.name,
             message="; ".join(problems) or reason.value,

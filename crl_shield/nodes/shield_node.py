@@ -90,7 +90,9 @@ class ShieldNode(LifecycleNode):
             shadow=settings.shadow,
         )
         folder = Path(settings.learned_dir or default_folder(self._profile, self.get_namespace()))
-        return Store(shield, folder.expanduser() if settings.persist and not settings.shadow else None)
+        return Store(
+            shield, folder.expanduser() if settings.persist and not settings.shadow else None
+        )
 
     def _connect(self) -> None:
         profile, shield = self._profile, self._shield
@@ -106,9 +108,13 @@ class ShieldNode(LifecycleNode):
             return lambda message: self._on_damage() if rule(message) else None
 
         # Sensors first: of messages that arrive together, the executor takes them in this order.
-        links = [listen("odom", Odometry, profile.topics.odom, self._on_odometry, profile.odometry.rate)]
+        links = [
+            listen("odom", Odometry, profile.topics.odom, self._on_odometry, profile.odometry.rate)
+        ]
         for i, lidar in enumerate(profile.lidar):
-            links.append(listen("scan", LaserScan, lidar.topic, on_scan(i), lidar.rate, lidar.frame))
+            links.append(
+                listen("scan", LaserScan, lidar.topic, on_scan(i), lidar.rate, lidar.frame)
+            )
         for rule in self._rules:
             links.append(listen("damage", rule.message_type, rule.source.topic, on_damage(rule)))
         for qos in (LISTEN_TO_ALL, LATCHED):  # the second hears a button pressed before we started
@@ -204,7 +210,9 @@ class ShieldNode(LifecycleNode):
 
     def _halt(self, reason: Reason) -> None:
         now = self._now()
-        self._send(now, self._shield.stop(now, reason) if self._active else Decision(0.0, 0.0, reason))
+        self._send(
+            now, self._shield.stop(now, reason) if self._active else Decision(0.0, 0.0, reason)
+        )
 
     def _send(self, now: float, decision: Decision) -> None:
         if not self._settings.shadow or decision.reason is Reason.EMERGENCY_STOP:

@@ -36,7 +36,9 @@ class SimNode(Node):
 
         self._clock_out = self.create_publisher(ClockMessage, "/clock", 1)
         self._odom_out = self.create_publisher(OdometryMessage, profile.topics.odom, 10)
-        self._scans_out = [self.create_publisher(LaserScan, lidar.topic, 5) for lidar in profile.lidar]
+        self._scans_out = [
+            self.create_publisher(LaserScan, lidar.topic, 5) for lidar in profile.lidar
+        ]
         self._damage_out = self.create_publisher(Bool, "damage", 100)
         self._truth_out = self.create_publisher(PoseStamped, "ground_truth", 100)
         twist = common.twist_type(settings.stamped)
@@ -80,7 +82,7 @@ class SimNode(Node):
             self._damage_out.publish(Bool(data=self.sim.touching))
             truth = PoseStamped()
             truth.header.frame_id = "world"
-            common.set_stamp(truth.header.stamp, scan.stamp)
+            common.set_stamp(truth.header.stamp, self.sim.odometry.stamp)
             _set_pose(truth.pose, self.sim.truth)
             self._truth_out.publish(truth)
 

@@ -47,7 +47,9 @@ def graph_findings(node: Node, shield: str, links: list[Link]) -> list[Finding]:
                     Finding(
                         "type_mismatch",
                         f"{who} uses {peer.topic_type} on {link.topic}, the shield {link.type}",
-                        f"set {parameter}:={stamped}" if parameter else "name the right topic in the profile",
+                        f"set {parameter}:={stamped}"
+                        if parameter
+                        else "name the right topic in the profile",
                     )
                 )
             elif output and peer.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL:

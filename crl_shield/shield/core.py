@@ -2,22 +2,23 @@
 
 import logging
 import math
+import sys
 from collections import deque
 from pathlib import Path
 
 import numpy as np
 
-from crl_shield.barrier.envelope import EnvelopeBarrier, Span
+from crl_shield.barrier.envelope import EnvelopeBarrier
 from crl_shield.errors import InputError
 from crl_shield.messages import Odometry, Scan
 from crl_shield.profile import Profile, load_profile, same_frame
 from crl_shield.resources import share
-from crl_shield.shield import search
 from crl_shield.shield.decision import Decision, Reason
 from crl_shield.shield.learning import Contact, explain, learn_contact, learn_stop
 from crl_shield.shield.marks import Marks
 from crl_shield.shield.motion import Motion
 from crl_shield.shield.obstacles import Obstacles, well_formed
+from crl_shield.shield.search import NOTHING, UNTRIED, nearest_safe
 from crl_shield.shield.stops import Stop, StopWatch
 from crl_shield.shield.stream import Stream
 from crl_shield.shield.tables import Tables, compile_tables
@@ -28,6 +29,7 @@ DAMAGE_HOLD = 0.5
 """The robot stays stopped for this long after damage; reports within it are the same damage, s."""
 
 log = logging.getLogger(__name__)
+_SAFE, _decision = Reason.SAFE, tuple.__new__  # each saves a tenth of a microsecond
 
 
 def load_barrier(profile: Profile, source: str | Path | EnvelopeBarrier | None) -> EnvelopeBarrier:
@@ -105,7 +107,8 @@ class Shield:
         self._lose_track()
 
     def _lose_track(self) -> None:
-        self._scan_faults: list[Reason | None] = [Reason.NO_SCAN] * len(self.profile.lidar)
+        for stream in self.scan_streams:
+            stream.fault = Reason.NO_SCAN
         self._watch.command = None
         self.obstacles.clear()
 
@@ -155,12 +158,12 @@ class Shield:
 
     def scan(self, now: float, scan: Scan) -> None:
         self._clock(now)
-        lidar = scan.lidar
+        lidar, stream = scan.lidar, self.scan_streams[scan.lidar]
         if not well_formed(scan):
-            self._scan_faults[lidar] = Reason.INVALID_SCAN
+            stream.fault = Reason.INVALID_SCAN
         elif not same_frame(scan.frame, self.profile.lidar[lidar].frame):
-            self._scan_faults[lidar] = Reason.WRONG_FRAME
-        elif (taken := self.scan_streams[lidar].taken(now, scan.stamp)) is None:
+            stream.fault = Reason.WRONG_FRAME
+        elif (taken := stream.taken(now, scan.stamp)) is None:
             return
         elif now <= self.odometry_stream.expires:
             self._take_scan(now, taken, scan)
@@ -170,8 +173,7 @@ class Shield:
     def _take_scan(self, arrived: float, taken: float, scan: Scan) -> None:
         stream = self.scan_streams[scan.lidar]
         if self._now <= arrived + stream.timeout:
-            fault = self.obstacles.add_scan(scan, self.motion.pose(taken), self.tables)
-            self._scan_faults[scan.lidar] = fault
+            stream.fault = self.obstacles.add_scan(scan, self.motion.pose(taken), self.tables)
             stream.refresh(arrived)
 
     def damage(self, now: float) -> None:
@@ -181,10 +183,11 @@ class Shield:
         if repeated:
             return
         self.damage_count += 1
-        command, self._watch.command = self._watch.command, None
+        command, stop = self._watch.command, self._watch.so_far()
+        self._watch.command = None
         if command is None or not self.learning or self._shadow or self.sensor_fault(now):
             return  # a bump at rest is not the command's fault
-        self._note(self._watch.so_far())
+        self._note(stop)
         pose, tables = self.motion.pose(now), self.tables
         contact = explain(self.obstacles.hits, pose, command, tables, self.profile.shield.margin)
         if contact:
@@ -229,7 +232,9 @@ class Shield:
             return None
         if math.isnan(self._quiet_at):
             self._quiet_at = now + LINGER
-        return self.stop(now, Reason.COMMAND_TIMEOUT if self._command else self._missing or Reason.STARTING)
+        return self.stop(
+            now, Reason.COMMAND_TIMEOUT if self._command else self._missing or Reason.STARTING
+        )
 
     def forget_command(self) -> None:
         """Keep the last command from coming back to life when a stop is lifted."""
@@ -246,9 +251,9 @@ class Shield:
         if now > self.odometry_stream.expires:
             started = self.odometry_stream.started
             return Reason.STALE_ODOMETRY if started else self._missing or Reason.NO_ODOMETRY
-        for fault, stream in zip(self._scan_faults, self.scan_streams, strict=True):
-            if fault or now > stream.expires:
-                return fault or Reason.STALE_SCAN
+        for stream in self.scan_streams:
+            if stream.fault or now > stream.expires:
+                return stream.fault or Reason.STALE_SCAN
         return None
 
     def fault(self, now: float) -> Reason | None:
@@ -277,31 +282,30 @@ class Shield:
             return self.stop(now, Reason.INTERNAL_ERROR)
 
     def _search(self, now: float, linear: float, angular: float) -> Decision:
-        limits, tables, motion = self.profile.limits, self.tables, self.motion
-        v, w, reason = float(linear), float(angular), Reason.SAFE
-        excess = max(abs(v) / limits.linear, abs(w) / limits.angular)
-        if excess > 1:
+        motion, obstacles, watch = self.motion, self.obstacles, self._watch
+        limits, safety = self.profile.limits, self.profile.shield
+        v, w, reason = float(linear), float(angular), _SAFE
+        if abs(v) > limits.linear or abs(w) > limits.angular:
             v = min(max(v, -limits.linear), limits.linear)
             w = min(max(w, -limits.angular), limits.angular)
             reason = Reason.LIMITED
         x, y, yaw = motion.pose(now)
-        v_low, v_high, w_low, w_high = motion.bounds()
+        bounds = v_low, v_high, w_low, w_high = motion.bounds()
+        barrier, _, stop, ahead, travel, zone, body, _ = self.tables
         # How far a marked obstacle extends is unknown, so the robot does not steer round it.
-        unsteerable = self.obstacles.marks if self.profile.shield.steer else 1 << 62
-        v, w, margin, culprit = search.nearest_safe(
-            self.obstacles.points, unsteerable, x, y, yaw, v, w,
+        unsteerable = obstacles.marks if safety.steer else sys.maxsize
+        v, w, margin, culprit = nearest_safe(
+            obstacles.points, unsteerable, x, y, yaw, v, w,
             v_low, v_high, w_low, w_high, motion.sliding,
-            tables.barrier.speeds, tables.barrier.turn_rates, tables.radii, tables.travel,
-            tables.zone, self.profile.shield.margin,
+            barrier.speeds, barrier.turn_rates, stop, ahead, travel, zone, body, safety.margin,
         )  # fmt: skip
-        if culprit != search.NOTHING:
-            reason = Reason.UNTRIED if culprit == search.UNTRIED else self.obstacles.reason(culprit)
+        if culprit != NOTHING:
+            reason = Reason.UNTRIED if culprit == UNTRIED else obstacles.reason(culprit)
         if not (v or w):
             self.stop(now, reason)
         elif not self._shadow:
             motion.sent(now, v, w)
-            if self._watch.braking(now):
-                self._note(self._watch.so_far())
-            span = Span(min(v_low, v), max(v_high, v), min(w_low, w), max(w_high, w), motion.sliding)
-            self._watch.sent(now, v, w, span)
-        return Decision(v, w, reason, margin)
+            if watch.braking(now):
+                self._note(watch.so_far())
+            watch.sent(now, v, w, bounds)
+        return _decision(Decision, (v, w, reason, margin))

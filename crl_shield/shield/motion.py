@@ -7,8 +7,13 @@ from crl_shield.barrier.envelope import Span
 from crl_shield.messages import Odometry, Pose
 from crl_shield.profile import Limits
 
+Bounds = tuple[float, float, float, float]
+"""Lowest and highest v, then ω."""
+
 HISTORY = 1.5
 """Seconds of odometry kept, to place a late scan."""
+TOGETHER = 0.005
+"""Commands within this many seconds share one entry, so that a flood costs no more time."""
 OVERSPEED = 1.25
 """Beyond this multiple of a limit, no stop has been observed."""
 
@@ -18,7 +23,7 @@ class Motion:
         self._top_v, self._top_w = limits.linear, limits.angular
         self.radius, self._dead_time = radius, dead_time
         self.history: deque[tuple[float, Odometry]] = deque()
-        self._sent = deque([(-math.inf, 0.0, 0.0)])
+        self._sent = deque([(-math.inf, 0.0, 0.0, 0.0, 0.0)])
         self._v = self._w = 0.0
         self.sliding = self.overspeed = False
         self.resting = True
@@ -58,33 +63,32 @@ class Motion:
                 break
         return odometry.moved(time - taken)
 
-    def sent(self, now: float, linear: float, angular: float) -> None:
-        sent = self._sent
-        _, v, w = sent[-1]
-        if v != linear or w != angular:
-            sent.append((now, linear, angular))
-            if sent[1][0] < now - HISTORY:
-                sent.popleft()
+    def sent(self, now: float, v: float, w: float) -> None:
+        when, v_low, v_high, w_low, w_high = self._sent[-1]
+        if v_low == v_high == v and w_low == w_high == w:
+            return
+        if now - when < TOGETHER:
+            self._sent[-1] = when, min(v_low, v), max(v_high, v), min(w_low, w), max(w_high, w)
+        else:
+            self._sent.append((now, v, v, w, w))
+            if self._sent[1][0] < now - HISTORY:
+                self._sent.popleft()
 
     def restart(self) -> None:
         """Forget all times, and keep the command that the base is still following."""
         self.history.clear()
         self._sent = deque([(-math.inf, *self._sent[-1][1:])])
 
-    def bounds(self) -> tuple[float, float, float, float]:
-        """Lowest and highest v, then ω, of the measured velocity and the commands in flight."""
+    def bounds(self) -> Bounds:
+        """Of the measured velocity and the commands in flight."""
         v_low = v_high = self._v
         w_low = w_high = self._w
         landed = self.history[-1][0] - self._dead_time
-        for when, v, w in reversed(self._sent):
-            if v < v_low:
-                v_low = v
-            elif v > v_high:
-                v_high = v
-            if w < w_low:
-                w_low = w
-            elif w > w_high:
-                w_high = w
+        for when, slowest, fastest, rightmost, leftmost in reversed(self._sent):
+            v_low = slowest if slowest < v_low else v_low  # four times as fast as min()
+            v_high = fastest if fastest > v_high else v_high
+            w_low = rightmost if rightmost < w_low else w_low
+            w_high = leftmost if leftmost > w_high else w_high
             if when <= landed:
                 break
         return v_low, v_high, w_low, w_high

@@ -12,6 +12,7 @@ from crl_shield.shield.decision import Reason
 from crl_shield.shield.tables import Tables
 
 NONE = np.empty((3, 0))
+_OBSTACLE = Reason.OBSTACLE
 
 
 def well_formed(scan: Scan) -> bool:
@@ -53,9 +54,19 @@ class Obstacles:
     def add_scan(self, scan: Scan, base: Pose, tables: Tables) -> Reason | None:
         """Take in a scan made with the robot at `base`. Returns the lidar's fault, if any."""
         ranges, first, step, range_min, range_max, _, i, _ = scan
-        first, step, range_min, range_max = float(first), float(step), float(range_min), float(range_max)
+        first, step, range_min, range_max = (
+            float(first),
+            float(step),
+            float(range_min),
+            float(range_max),
+        )
         beams, hits, too_close = scans.read_beams(
-            np.ascontiguousarray(ranges, np.float32), first, step, range_min, range_max, self._masks[i]
+            np.ascontiguousarray(ranges, np.float32),
+            first,
+            step,
+            range_min,
+            range_max,
+            self._masks[i],
         )
         if not hits and (too_close or not self._lidars[i].open_field):
             return Reason.BLIND_LIDAR
@@ -101,7 +112,7 @@ class Obstacles:
     def reason(self, index: int) -> Reason:
         """What kind of thing `points[:, index]` is."""
         if index >= self._first_hit:
-            return Reason.OBSTACLE
+            return _OBSTACLE
         return Reason.UNSEEN if index >= self.marks else Reason.MARKED
 
 

@@ -151,7 +151,9 @@ def unseen_frontier(
     n = 0
     for i in range(1, size - 1):
         for j in range(1, size - 1):
-            if not free[i, j] and (free[i - 1, j] | free[i + 1, j] | free[i, j - 1] | free[i, j + 1]):
+            if not free[i, j] and (
+                free[i - 1, j] | free[i + 1, j] | free[i, j - 1] | free[i, j + 1]
+            ):
                 points[0, n], points[1, n], points[2, n] = (left + i) * cell, (bottom + j) * cell, 0
                 n += 1
     return points[:, :n].copy()

@@ -9,12 +9,11 @@ import math
 import numpy as np
 from numba import njit
 
-from crl_shield.barrier.convex import NORMALS
+from crl_shield.barrier.convex import DIRECTIONS, NORMALS
 
 BINS = 256
 FORBIDDEN = 65535
 """A radius that no amount of room clears."""
-STOP, AHEAD = 0, 1
 UNTRIED, NOTHING = -2, -1
 """Culprits that are not an obstacle point."""
 
@@ -56,9 +55,11 @@ def nearest_safe(
     sliding: bool,
     speeds: np.ndarray,
     turn_rates: np.ndarray,
-    radii: np.ndarray,
+    stop: np.ndarray,
+    ahead: np.ndarray,
     travel: np.ndarray,
     zone: np.ndarray,
+    body: float,
     margin: float,
 ) -> tuple[float, float, float, int]:
     """Filter the command (v, w) for a robot at (x, y, yaw) among (2, n) points.
@@ -70,66 +71,54 @@ def nearest_safe(
     local, room, owner = _bin(points, x, y, yaw)
     columns = len(turn_rates)
     rest = (len(travel) - 1) // 2
-    cramped = _blocked(radii[STOP, rest], room, SLACK)
-    close = _close_points(local, room, owner, radii[STOP, rest], zone, margin, cramped)
-    true_room = room.copy()
+    cramped = _blocked(stop, rest, room, SLACK)
+    close = _close_points(local, room, owner, stop[rest], zone, margin, cramped)
+    true_room = room.copy() if cramped else room
     if cramped:  # `_shrinks` judges the nearest points, which would veto every envelope
         for b in range(BINS):
-            room[b] = max(room[b], radii[STOP, rest, b] + SLACK)
+            room[b] = max(room[b], stop[rest, b] + SLACK)
 
-    state = (_below(speeds, v_low), _above(speeds, v_high))
-    turning = (_below(turn_rates, w_low), _above(turn_rates, w_high))
-    known = np.zeros(len(travel), np.int8)
-    body = _largest(zone)
+    top, bottom = _below(speeds, v_low), _above(speeds, v_high)
+    left, right = _below(turn_rates, w_low), _above(turn_rates, w_high)
+    clear, clear_ahead = np.zeros(len(stop), np.bool_), np.zeros(len(stop), np.bool_)
 
-    def obstruction(cv: float, cw: float, i0: int, i1: int, j0: int, j1: int, hint: int) -> int:
-        """The bin that rules out (cv, cw), which lies in cells i0..i1, j0..j1; else NOTHING."""
-        own = 0.0
-        for i in range(i0, i1 + 1):
-            for j in range(j0, j1 + 1):
-                own = max(own, travel[i * columns + j])
-        if own == np.inf:
-            return UNTRIED
-        top, bottom = min(i0, state[0]), max(i1, state[1])
-        left, right = min(j0, turning[0]), max(j1, turning[1])
-        creeping = cramped and not sliding
-        for i in (top, bottom):
-            for j in (left, right):
-                creeping = creeping and travel[i * columns + j] <= margin
-        if not creeping:
-            for i in range(i0, i1 + 1):
-                for j in range(j0, j1 + 1):
-                    ahead = radii[AHEAD, i * columns + j]
-                    if room[hint] <= ahead[hint]:
-                        return hint
-                    if _blocked(ahead, room, 0):
-                        return _tightest(ahead, room)
-            if sliding and _blocked(radii[STOP, -1], room, 0):
-                return UNTRIED if travel[-1] == np.inf else _tightest(radii[STOP, -1], room)
-            for i in range(top, bottom + 1):
-                for row in range(i * columns + left, i * columns + right + 1):
-                    if known[row] == 0:
-                        known[row] = -1 if _blocked(radii[STOP, row], room, 0) else 1
-                    if known[row] < 0:
-                        if travel[row] == np.inf:
-                            return UNTRIED
-                        stop = radii[STOP, row]
-                        return hint if room[hint] <= stop[hint] else _tightest(stop, room)
-        if cramped:
-            seconds = (min(own, margin) + margin / 2) / (abs(cv) + body * abs(cw))
-            return _shrinks(close, zone, cv * seconds, cw * seconds)
-        return NOTHING
+    # The motion that the robot is committed to is part of every command's envelope.
+    committed = _in_cells(stop, room, clear, columns, top, bottom, left, right, 0)
+    if sliding and committed == NOTHING:
+        committed = _in_cells(stop, room, clear, columns, len(speeds), len(speeds), 0, 0, 0)
+
+    def against(cv: float, cw: float, i0: int, i1: int, j0: int, j1: int, hint: int) -> int:
+        """What rules out the command (cv, cw), which lies in the cells i0..i1 × j0..j1."""
+        ia, ib, ja, jb = min(i0, top), max(i1, bottom), min(j0, left), max(j1, right)
+        if not cramped or sliding or _farthest(travel, columns, ia, ib, ja, jb) > margin:
+            if committed != NOTHING:
+                return committed
+            if room[hint] <= ahead[i0 * columns + j0, hint] < FORBIDDEN:  # the usual, cheap way out
+                return hint
+            found = _in_cells(ahead, room, clear_ahead, columns, i0, i1, j0, j1, hint)
+            if found == NOTHING:
+                found = _in_cells(stop, room, clear, columns, ia, ib, ja, jb, hint)
+            if found != NOTHING or not cramped:
+                return found
+        distance = min(_farthest(travel, columns, i0, i1, j0, j1), margin) + margin / 2
+        seconds = distance / (abs(cv) + body * abs(cw))
+        return _shrinks(close, zone, cv * seconds, cw * seconds)
 
     i0, i1 = _below(speeds, v), _above(speeds, v)
     j0, j1 = _below(turn_rates, w), _above(turn_rates, w)
-    found = NOTHING if v == 0 and w == 0 else obstruction(v, w, i0, i1, j0, j1, 0)
+    found = NOTHING if v == 0 and w == 0 else against(v, w, i0, i1, j0, j1, 0)
     if found == NOTHING:
-        left_over = _room_left(radii[STOP, i0 * columns + j0], true_room)
-        return v, w, min(left_over, _room_left(radii[STOP, i1 * columns + j1], true_room)), NOTHING
+        left_over = _room_left(stop, i0 * columns + j0, true_room)
+        return v, w, min(left_over, _room_left(stop, i1 * columns + j1, true_room)), NOTHING
     culprit = UNTRIED if found == UNTRIED else owner[found]
+    creeping = (
+        cramped and not sliding and _farthest(travel, columns, top, bottom, left, right) <= margin
+    )
+    if committed != NOTHING and not creeping:
+        return 0.0, 0.0, _room_left(stop, rest, true_room), culprit
     steering = not 0 <= culprit < unsteerable
     if steering:
-        w = _dodge(local, zone, margin, v, w, turn_rates[-1])
+        w = _dodge(local, zone, body, margin, v, w, turn_rates[-1])
         j0, j1 = _below(turn_rates, w), _above(turn_rates, w)
 
     # Candidates are the command's own v and ω and the grid's. Braking is the one to beat.
@@ -149,17 +138,17 @@ def nearest_safe(
             cost = (cv - v) ** 2 + turn_cost
             if cost >= best or (cv == 0 and cw == 0):
                 continue
-            found = obstruction(cv, cw, ia, ib, ja, jb, hint)
+            found = against(cv, cw, ia, ib, ja, jb, hint)
             if found == NOTHING:
                 best, best_v, best_w, best_row = cost, cv, cw, ia * columns + ja
             elif found != UNTRIED:
                 hint = found
-    return best_v, best_w, _room_left(radii[STOP, best_row], true_room), culprit
+    return best_v, best_w, _room_left(stop, best_row, true_room), culprit
 
 
 @njit(cache=True)
 def _dodge(
-    local: np.ndarray, zone: np.ndarray, margin: float, v: float, w: float, top: float
+    local: np.ndarray, zone: np.ndarray, body: float, margin: float, v: float, w: float, top: float
 ) -> float:
     """ω, turned away from an obstacle that is just ahead and would only clip one corner.
 
@@ -167,9 +156,12 @@ def _dodge(
     """
     quarter, way = len(zone) // 4, 1.0 if v > 0 else -1.0
     nose, left, right = zone[0 if v > 0 else 2 * quarter], zone[quarter], zone[3 * quarter]
-    body, lowest, highest = _largest(zone), np.inf, -np.inf
+    lowest, highest = np.inf, -np.inf
     for i in range(local.shape[1]):
-        if nose / 2 < way * local[0, i] < nose + body and -right - margin < local[1, i] < left + margin:
+        if (
+            nose / 2 < way * local[0, i] < nose + body
+            and -right - margin < local[1, i] < left + margin
+        ):
             lowest, highest = min(lowest, local[1, i]), max(highest, local[1, i])
     if lowest > highest or (lowest < 0.45 * left and highest > -0.45 * right):
         return w
@@ -215,12 +207,31 @@ def _outwards(step: int, below: int, above: int) -> int:
     return above - (step + 1) // 2 if step % 2 else below + step // 2
 
 
-@njit(cache=True, fastmath=True)
-def _largest(zone: np.ndarray) -> float:
-    largest = zone[0]
-    for k in range(len(zone)):
-        largest = zone[k] if zone[k] > largest else largest
-    return float(largest)
+@njit(cache=True, inline="always")
+def _farthest(travel: np.ndarray, columns: int, i0: int, i1: int, j0: int, j1: int) -> float:
+    """The most travel in a block of cells, which is at one of its corners."""
+    i0, i1 = i0 * columns, i1 * columns
+    return float(max(travel[i0 + j0], travel[i0 + j1], travel[i1 + j0], travel[i1 + j1]))
+
+
+@njit(cache=True)
+def _in_cells(
+    radii: np.ndarray, room: np.ndarray, clear: np.ndarray, columns: int,
+    i0: int, i1: int, j0: int, j1: int, hint: int,
+) -> int:  # fmt: skip
+    """A bin where a block of cells lacks room, UNTRIED, or NOTHING. `hint` is a likely bin."""
+    for i in range(i0, i1 + 1):
+        for row in range(i * columns + j0, i * columns + j1 + 1):
+            if clear[row]:
+                continue
+            if radii[row, 0] == FORBIDDEN:
+                return UNTRIED
+            if room[hint] <= radii[row, hint]:
+                return hint
+            if _blocked(radii, row, room, 0):
+                return _tightest(radii, row, room)
+            clear[row] = True
+    return NOTHING
 
 
 @njit(cache=True)
@@ -234,38 +245,37 @@ def _above(grid: np.ndarray, value: float) -> int:
 
 
 @njit(cache=True, inline="always")
-def _blocked(radii: np.ndarray, room: np.ndarray, extra: int) -> bool:
+def _blocked(radii: np.ndarray, row: int, room: np.ndarray, extra: int) -> bool:
     hit = False
     for b in range(BINS):
-        hit |= room[b] <= np.uint16(radii[b] + extra)
+        hit |= room[b] <= np.uint16(radii[row, b] + extra)
     return hit
 
 
 @njit(cache=True, inline="always")
-def _tightest(radii: np.ndarray, room: np.ndarray) -> int:
+def _tightest(radii: np.ndarray, row: int, room: np.ndarray) -> int:
     least = np.int32(1 << 30)
     for b in range(BINS):
-        least = min(least, np.int32((np.int32(room[b]) - np.int32(radii[b])) * BINS + b))
+        least = min(least, np.int32((np.int32(room[b]) - np.int32(radii[row, b])) * BINS + b))
     return least & (BINS - 1)
 
 
 @njit(cache=True)
-def _room_left(radii: np.ndarray, room: np.ndarray) -> float:
-    b = _tightest(radii, room)
-    return (np.int32(room[b]) - np.int32(radii[b])) / 1000
+def _room_left(radii: np.ndarray, row: int, room: np.ndarray) -> float:
+    b = _tightest(radii, row, room)
+    return (np.int32(room[b]) - np.int32(radii[row, b])) / 1000
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _clearance(zone: np.ndarray, x: float, y: float) -> float:
+    """The signed distance from the zone to a point."""
+    px, py, microns = np.float32(x), np.float32(y), np.int32(-(1 << 30))
+    for k in range(DIRECTIONS):  # in integers, because only their maximum vectorises
+        microns = max(microns, np.int32((_COS[k] * px + _SIN[k] * py - zone[k]) * np.float32(1e6)))
+    return microns * 1e-6
 
 
 @njit(cache=True, fastmath=True)
-def _clearance(zone: np.ndarray, x: float, y: float) -> float:
-    """The signed distance from the zone to a point."""
-    px, py, distance = np.float32(x), np.float32(y), np.float32(-1e9)
-    for k in range(len(_COS)):
-        gap = _COS[k] * px + _SIN[k] * py - zone[k]
-        distance = gap if gap > distance else distance
-    return distance
-
-
-@njit(cache=True)
 def _close_points(
     local: np.ndarray,
     room: np.ndarray,
@@ -293,7 +303,7 @@ def _close_points(
     return close[:count]
 
 
-@njit(cache=True)
+@njit(cache=True, fastmath=True)
 def _shrinks(close: np.ndarray, zone: np.ndarray, distance: float, turn: float) -> int:
     """The bin of a close point that loses its clearance along this arc, else NOTHING."""
     for share in (1.0, 0.3):

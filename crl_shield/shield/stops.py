@@ -7,7 +7,7 @@ import numpy as np
 
 from crl_shield.barrier.envelope import Span
 from crl_shield.messages import Odometry, relative
-from crl_shield.shield.motion import Motion
+from crl_shield.shield.motion import Bounds, Motion
 
 LONGEST = 5.0
 """Whatever moves for longer after a brake command is not a stop, s."""
@@ -48,13 +48,14 @@ class StopWatch:
         self.command: tuple[float, float] | None = None
         """The last moving command, while the robot may still be following it."""
         self._start = self._braked = math.nan
-        self._span = Span(0, 0, 0, 0)
         self._samples: list[tuple[float, Odometry]] = []
 
-    def sent(self, now: float, linear: float, angular: float, span: Span) -> None:
-        """A moving command with this span went out."""
-        self.command, self._start, self._braked = (linear, angular), now, math.nan
-        self._span, self._samples = span, [self._motion.history[-1]]
+    def sent(self, now: float, linear: float, angular: float, bounds: Bounds) -> None:
+        """A moving command went out, with the motion state's `bounds` as they were before it."""
+        self.command = linear, angular
+        self._start, self._braked = now, math.nan
+        self._bounds, self._sliding = bounds, self._motion.sliding
+        self._samples = [self._motion.history[-1]]
 
     def braked(self, now: float) -> None:
         if math.isnan(self._braked):
@@ -79,17 +80,21 @@ class StopWatch:
 
     def so_far(self) -> Stop | None:
         """None if the brake command was late, which is no fault of the robot's."""
-        if self._braked - self._start > self._hold + 1e-6:
+        if self.command is None or self._braked - self._start > self._hold + 1e-6:
             return None
         then, first = self._samples[0]
         origin = first.moved(self._start - then)
         later = [(t, o) for t, o in self._samples if t > self._start]
         readings = [first, *(o for _, o in later)]
+        (v_low, v_high, w_low, w_high), (v, w) = self._bounds, self.command
         return Stop(
-            self._span,
+            Span(min(v_low, v), max(v_high, v), min(w_low, w), max(w_high, w), self._sliding),
             np.array([self._start, *(t for t, _ in later)]) - self._start,
             np.array([(0.0, 0.0, 0.0), *(relative(origin, o[:3]) for _, o in later)]),
             np.array(
-                [math.hypot(o.linear, o.lateral) + self._motion.radius * abs(o.angular) for o in readings]
+                [
+                    math.hypot(o.linear, o.lateral) + self._motion.radius * abs(o.angular)
+                    for o in readings
+                ]
             ),
         )

@@ -65,7 +65,9 @@ class Store:
             if marks:
                 self.shield.marks.restore(marks, (float(state["x"]), float(state["y"])))
         except (OSError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path}: cannot be read ({error}); delete it to start afresh") from error
+            raise InputError(
+                f"{path}: cannot be read ({error}); delete it to start afresh"
+            ) from error
 
     def _latest(self) -> EnvelopeBarrier:
         return self.steps[max(self.steps)] if self.steps else self._base

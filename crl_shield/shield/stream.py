@@ -2,6 +2,8 @@
 
 import math
 
+from crl_shield.shield.decision import Reason
+
 SETTLE = 1.0
 """Stamps that lag for this long are a skewed clock and no longer late messages, s."""
 
@@ -12,6 +14,8 @@ class Stream:
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
         self.expires = -math.inf
+        self.fault: Reason | None = None
+        """What was wrong with the last message."""
         self.skew = 0.0
         """How far the stamps are behind our clock, if that is too far to be delay, s."""
         self._stamp = self._late_since = math.nan

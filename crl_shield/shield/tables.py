@@ -14,16 +14,17 @@ class Tables(NamedTuple):
     barrier: EnvelopeBarrier
     envelopes: np.ndarray
     """Per row, the envelope's support, without the margin."""
-    radii: np.ndarray
-    """(2, rows, BINS), margin included. STOP: the envelope. AHEAD: the same, after driving on.
-
-    STOP alone keeps the robot safe. A new command must also clear AHEAD, so that it can be
-    followed by a slightly slower one, and the robot neither lurches nor steers too late.
-    """
+    stop: np.ndarray
+    """(rows, BINS): the envelope and its margin. Keeping these clear keeps the robot safe."""
+    ahead: np.ndarray
+    """The same after driving on for a moment. A new command must clear this as well, so that a
+    slightly slower one can follow it and the robot does not lurch."""
     travel: np.ndarray
     """Per row, how far the envelope reaches beyond the zone, m."""
     zone: np.ndarray
     """The damage zone's support, overhang included."""
+    body: float
+    """Its radius, m."""
     reach: float
     """The largest radius in use, m."""
 
@@ -44,4 +45,13 @@ def compile_tables(barrier: EnvelopeBarrier, safety: Safety) -> Tables:
     untried = barrier.stops < EVIDENCE
     untried[(len(untried) - 1) // 2] = False  # standing still needs no evidence
     radii[:, untried], travel[untried] = FORBIDDEN, np.inf
-    return Tables(barrier, envelopes, radii, travel, zone.astype(np.float32), float(metres.max()))
+    return Tables(
+        barrier,
+        envelopes,
+        radii[0],
+        radii[1],
+        travel,
+        zone.astype(np.float32),
+        float(zone.max()),
+        float(metres.max()),
+    )

@@ -20,6 +20,16 @@ class _Seeded:
         self._until = -math.inf
         self._command = (0.0, 0.0)
 
+    def _pick_beam(self, scan: Scan, weights: np.ndarray) -> tuple[float, float]:
+        """A random beam's bearing in the base frame, and its range."""
+        beam = self._rng.choice(len(weights), p=(weights + 1e-9) / (weights + 1e-9).sum())
+        _, _, yaw, sense = self._profile.lidar[scan.lidar].placement
+        return yaw + sense * (scan.angle_min + beam * scan.angle_increment), _ranges(scan)[beam]
+
+
+def _ranges(scan: Scan) -> np.ndarray:
+    return np.nan_to_num(scan.ranges.astype(float), nan=0, posinf=0, neginf=0)
+
 
 class RandomDriver(_Seeded):
     """Any command, often at a limit, held for anything from one period to two seconds."""
@@ -33,19 +43,27 @@ class RandomDriver(_Seeded):
 
 
 class FlatOutDriver(_Seeded):
-    """Full speed ahead with some steering. When held up, it backs off, turns, and goes again."""
+    """Full speed ahead, weaving. When held up, it backs off, turns to open space, and goes again."""
 
-    _moving_at = -math.inf
+    _moving_at = _held_at = -math.inf
+    _heading = 0.0
 
     def __call__(self, now: float, odometry: Odometry, scan: Scan) -> Command:
-        if abs(odometry.linear) > 0.1 * self._v or self._until == -math.inf:
+        if now - self._held_at < 0.4:
+            return -0.4 * self._v, 0.0
+        error = math.remainder(self._heading - odometry.yaw, math.tau)
+        if now - self._held_at < 2 and abs(error) > 0.4:
             self._moving_at = now
-        if now - self._moving_at > 0.5:
-            turn = self._rng.choice((-1, 1)) * self._rng.uniform(0.4, 0.8)
-            self._command = (-0.3 * self._v, float(turn) * self._w)
-            self._until = self._moving_at = now + self._rng.uniform(0.5, 1)
-        elif now >= self._until:
-            self._command = (self._v, self._rng.uniform(-0.25, 0.25) * self._w)
+            return 0.0, min(max(3 * error, -self._w), self._w)
+        self._held_at = -math.inf
+        if odometry.linear > 0.15 * self._v or self._until == -math.inf:
+            self._moving_at = now
+        if now - self._moving_at > 0.6:
+            self._held_at, self._moving_at = now, now + 0.4
+            bearing, _ = self._pick_beam(scan, np.minimum(_ranges(scan), 6) ** 4)
+            self._heading = odometry.yaw + bearing
+        if now >= self._until:
+            self._command = (self._v, self._rng.uniform(-0.15, 0.15) * self._w)
             self._until = now + self._rng.uniform(0.5, 1.5)
         return self._command
 
@@ -64,18 +82,19 @@ class SeekingDriver(_Seeded):
         return speed, min(max(4 * error, -self._w), self._w)
 
     def _choose(self, now: float, odometry: Odometry, scan: Scan) -> None:
-        rng, ranges = self._rng, np.nan_to_num(scan.ranges, nan=0, posinf=0)
+        rng, ranges = self._rng, _ranges(scan)
         # Prefer corners and thin things, whose neighbouring beams go much farther.
         standing_out = np.minimum(np.abs(ranges - np.roll(ranges, 1)), 1) + 0.01
-        weights = (standing_out * ((ranges > 0) & (ranges < 1 + 2 * self._v)) + 1e-9).astype(float)
-        beam = rng.choice(len(ranges), p=weights / weights.sum())
-        x, y, yaw, sense = self._profile.lidar[scan.lidar].placement
-        bearing = yaw + sense * (scan.angle_min + beam * scan.angle_increment)
-        aim = (float(ranges[beam]), rng.normal(0, 0.1), 0.0)
-        self._target = compose(compose(odometry[:3], (x, y, bearing)), aim)
+        bearing, distance = self._pick_beam(
+            scan, standing_out * (ranges > 0) * (ranges < 1 + 2 * self._v)
+        )
+        x, y, *_ = self._profile.lidar[scan.lidar].placement
+        self._target = compose(
+            compose(odometry[:3], (x, y, bearing)), (distance, rng.normal(0, 0.1), 0)
+        )
         self._direction = 1 if rng.random() < 0.75 else -1
         self._command = (rng.uniform(-0.2, 0.2) * self._v, float(rng.choice((-1, 1))) * self._w)
-        self._until = now + rng.uniform(1, 2) + (aim[0] / self._v) * 1.5
+        self._until = now + rng.uniform(1, 2) + 1.5 * distance / self._v
 
 
 DRIVERS: dict[str, Callable[[Profile, np.random.Generator], Driver]] = {

@@ -53,7 +53,9 @@ class DriveEnv(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
         self._left = self._steps
         return self._observe(), {}
 
-    def step(self, action: np.ndarray) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
+    def step(
+        self, action: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
         if np.shape(action) != (2,) or not np.isfinite(action).all():
             raise InputError(f"an action is two finite numbers, not {action!r}")
         sim, period = self.sim, self.sim.profile.shield.period

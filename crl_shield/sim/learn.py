@@ -137,7 +137,9 @@ class _Experimenter:
         size = rng.uniform(0, 1, 2) ** 1.5 * 1.5 * (self._limits.linear, self._limits.angular)
         limit = np.array([self._limits.linear, self._limits.angular])
         commands = np.clip(rng.uniform(-size, size, (rng.integers(2, 5), 2)), -limit, limit)
-        commands[:, 0] = np.copysign(commands[:, 0], commands[0, 0] if rng.random() < 0.7 else commands[:, 0])
+        commands[:, 0] = np.copysign(
+            commands[:, 0], commands[0, 0] if rng.random() < 0.7 else commands[:, 0]
+        )
         for v, w in commands[:-1].tolist():
             self._send(v, w)
             self._run(self._safety.period + rng.random() ** 2 * self._rise)
@@ -146,7 +148,7 @@ class _Experimenter:
     def _stop(self, v: float, w: float) -> Stop:
         """Follow (v, w) for one more period, then brake until the robot rests."""
         self._send(v, w)
-        self._watch.sent(self._sim.time, v, w, self._motion.span())
+        self._watch.sent(self._sim.time, v, w, self._motion.bounds())
         self._run(math.ceil(self._safety.hold * RATE - 1e-6) / RATE)
         self._send(0.0, 0.0)
         self._watch.braked(self._sim.time)

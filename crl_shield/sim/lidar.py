@@ -26,7 +26,13 @@ class SimulatedLidar:
         *mount, sense = lidar.placement
         pose = compose(base, (mount[0], mount[1], mount[2]))
         ranges = _cast(
-            world.obstacles, *pose, sense, self._beams, self._first, self._increment, lidar.range_max
+            world.obstacles,
+            *pose,
+            sense,
+            self._beams,
+            self._first,
+            self._increment,
+            lidar.range_max,
         )
         ranges += lidar.noise * rng.standard_normal(lidar.beams, np.float32)
         lost = (ranges < lidar.range_min) | (ranges > lidar.range_max)

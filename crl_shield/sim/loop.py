@@ -9,7 +9,9 @@ from crl_shield.sim.drivers import Driver
 from crl_shield.sim.simulator import Simulator
 
 
-def drive(sim: Simulator, driver: Driver, shield: Shield | None, seconds: float) -> Iterator[Decision]:
+def drive(
+    sim: Simulator, driver: Driver, shield: Shield | None, seconds: float
+) -> Iterator[Decision]:
     """Run for `seconds`, yielding each period's decision once it has been sent."""
     period = sim.profile.shield.period
     for _ in range(round(seconds / period)):

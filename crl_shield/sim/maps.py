@@ -64,7 +64,9 @@ def _cells(path: Path, spec: MapFile) -> tuple[np.ndarray, np.ndarray]:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"more than the limit of {MAX_PIXELS:,} pixels")
             deep = image.mode.startswith("I")  # 16 bits, which converting would clip
-            eight_bit = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if deep else image
+            eight_bit = (
+                Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if deep else image
+            )
             grey, alpha = np.asarray(eight_bit.convert("LA"))[::-1].transpose(2, 0, 1)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"image: {path}: {getattr(error, 'strerror', None) or error}") from error

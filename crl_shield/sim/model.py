@@ -100,5 +100,7 @@ def _wheel(robot: Element, name: str, side: str) -> Wheel:
     except ValueError:
         raise InputError(f"drive.{side}: {child} needs a collision cylinder or sphere") from None
     if abs(axis) < 0.99 or (pose[1, 3] > 0) != (side == "left"):
-        raise InputError(f"drive.{side}: {name} is not a wheel on the {side}, with its axis along y")
+        raise InputError(
+            f"drive.{side}: {name} is not a wheel on the {side}, with its axis along y"
+        )
     return Wheel(name, radius * float(np.sign(axis)), float(pose[1, 3]), radius - pose[2, 3])

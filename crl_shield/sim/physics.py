@@ -119,7 +119,9 @@ class Physics:
             self._robot,
             self._motors,
             pybullet.VELOCITY_CONTROL,
-            targetVelocities=[s / wheel.radius for s, wheel in zip(speeds, self._wheels, strict=True)],
+            targetVelocities=[
+                s / wheel.radius for s, wheel in zip(speeds, self._wheels, strict=True)
+            ],
             forces=[self._drive.torque] * len(speeds),
         )
 

@@ -45,7 +45,9 @@ def posts(rng: Generator, radius: float) -> World:
     """A hall full of posts 2 to 5 cm thick, like chair legs."""
     size = rng.uniform(8, 12, 2)
     places = rng.uniform(-size / 2, size / 2, (int(size.prod() * rng.uniform(0.2, 0.6)), 2))
-    return _enclosed([cylinder(x, y, rng.uniform(0.01, 0.025)) for x, y in places], size, rng, radius)
+    return _enclosed(
+        [cylinder(x, y, rng.uniform(0.01, 0.025)) for x, y in places], size, rng, radius
+    )
 
 
 def _enclosed(things: Obstacles, size: np.ndarray, rng: Generator, radius: float) -> World:

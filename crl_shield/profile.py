@@ -111,7 +111,9 @@ class Safety:
     command_timeout: float = setting(
         "how long a command stands before the shield stops", 0.5, unit="s", bounds=(0.02, 5)
     )
-    steer: bool = setting("a replacement may change the turn rate; if not, it only slows", True)
+    steer: bool = setting(
+        "a replacement may steer; if not, speed and turn rate can only shrink", True
+    )
 
     @property
     def hold(self) -> float:

@@ -19,8 +19,9 @@ from crl_shield.errors import ShieldError
 from crl_shield.nodes import common
 from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL, SEND
 from crl_shield.nodes.damage import DamageRule
-from crl_shield.nodes.upkeep import Upkeep
+from crl_shield.nodes.memory import release_compiler
 from crl_shield.nodes.reporting import Reporter
+from crl_shield.nodes.upkeep import Upkeep
 from crl_shield.nodes.wiring import Link, type_name
 from crl_shield.parameters import ShieldParameters
 from crl_shield.profile import load_profile
@@ -50,7 +51,8 @@ class ShieldNode(LifecycleNode):
         self._clock_seen, self._clock_moved = math.nan, 0.0
         self._reported: Reason | None = None
         self._halt(Reason.STARTING)
-        self.create_timer(CHORES, self._chores, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self.create_timer(CHORES, self._chores, clock=self._steady)
         if settings.autostart:
             if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
                 raise ShieldError(self._failure)
@@ -68,6 +70,7 @@ class ShieldNode(LifecycleNode):
                     self._halt(Reason.STARTING)
             self._store = loading.result()
             self._shield = self._store.shield
+            release_compiler()
             self._connect()
         except Exception as error:
             self._failure = str(error) if isinstance(error, ShieldError) else traceback.format_exc()
@@ -124,7 +127,11 @@ class ShieldNode(LifecycleNode):
         output = Link("output", self._output.topic_name, type_name(type(self._twist)))
         self._reporter.wiring([command, output, *links], shield.barrier.dead_time)
 
-        self._watchdog = self.create_timer(profile.shield.period, self._guarded(self._on_watchdog))
+        # A timer on the system's clock would sleep through a step backwards.
+        clock = self.get_clock() if self.get_parameter("use_sim_time").value else self._steady
+        self._watchdog = self.create_timer(
+            profile.shield.period, self._guarded(self._on_watchdog), clock=clock
+        )
         self._configured.callback(self.destroy_timer, self._watchdog)
         self._upkeep = self._configured.enter_context(Upkeep(self, self._store))
 

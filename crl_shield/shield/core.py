@@ -25,8 +25,8 @@ from crl_shield.shield.tables import Tables, compile_tables
 
 LINGER = 1.0
 """Without commands, stops are repeated for this long; then the shield goes quiet, s."""
-DAMAGE_HOLD = 0.5
-"""The robot stays stopped for this long after damage; reports within it are the same damage, s."""
+HOLD = 0.5
+"""Damage or a clock jump stops the robot for this long. Damage within it is the same damage, s."""
 
 log = logging.getLogger(__name__)
 _SAFE, _decision = Reason.SAFE, tuple.__new__  # each saves a tenth of a microsecond
@@ -93,7 +93,6 @@ class Shield:
         self.damage_count = 0
         self.marks.clear()
         self._restart()
-        self._missing: Reason | None = None
 
     def _restart(self) -> None:
         """Forget everything that has a time."""
@@ -101,9 +100,11 @@ class Shield:
         self.scan_streams = [Stream(lidar.timeout) for lidar in self.profile.lidar]
         self._now = self._damaged = self._commanded = -math.inf
         self._command: tuple[float, float] | None = None
-        self._quiet_at, self._paused = math.nan, False
+        self._quiet_at = math.nan
+        self._held_by, self._held_until = Reason.STARTING, -math.inf
         self._waiting: dict[int, tuple[float, float, Scan]] = {}
         self.motion.restart()
+        self.marks.restore(self.marks.marks, self.marks.position)
         self._lose_track()
 
     def _lose_track(self) -> None:
@@ -113,15 +114,18 @@ class Shield:
         self.obstacles.clear()
 
     def _clock(self, now: float) -> None:
-        if not now >= self._now or (self._paused and now != self._now):
-            self._missing = Reason.CLOCK_PAUSED if self._paused else Reason.CLOCK_JUMP
+        elapsed, self._now = now - self._now, now
+        paused = self._held_until == math.inf
+        # A leap forwards matters only to a robot that has been moving unwatched.
+        if not elapsed >= 0 or (paused and elapsed) or (elapsed > HOLD and self._watch.command):
             self._restart()
-        self._now = now
+            self._now, self._held_until = now, now + HOLD
+            self._held_by = Reason.CLOCK_PAUSED if paused else Reason.CLOCK_JUMP
 
     def pause(self, now: float) -> None:
         """The caller's clock is stuck at `now`. Nothing moves until it runs and data is fresh."""
         self._clock(now)
-        self._paused = True
+        self._held_by, self._held_until = Reason.CLOCK_PAUSED, math.inf
 
     def _warm_up(self) -> None:
         """Compile now, and not in the middle of the first drive."""
@@ -130,10 +134,12 @@ class Shield:
             self.obstacles.add_scan(scan, (0.0, 0.0, 0.0), self.tables)
         self.motion.measured(0.0, Odometry(0.0, 0.0, 0.0, 0.0, 0.0))
         self._search(0.0, 0.0, 0.0)
+        self.barrier.copy().cover_stop(self.motion.span(), np.ones((1, 3)))
         self.reset()
 
     def odometry(self, now: float, odometry: Odometry) -> None:
         self._clock(now)
+        odometry = Odometry(*map(float, odometry))
         if not math.isfinite(sum(odometry)):
             return
         taken = self.odometry_stream.taken(now, odometry.stamp)
@@ -179,9 +185,10 @@ class Shield:
     def damage(self, now: float) -> None:
         """The damage signal is on."""
         self._clock(now)
-        repeated, self._damaged = now < self._damaged + DAMAGE_HOLD, now
-        if repeated:
+        repeated, self._damaged = now < self._damaged + HOLD, now
+        if repeated:  # a bumper that stays pressed must not keep the robot from backing off
             return
+        self._held_by, self._held_until = Reason.DAMAGE, max(now + HOLD, self._held_until)
         self.damage_count += 1
         command, stop = self._watch.command, self._watch.so_far()
         self._watch.command = None
@@ -232,9 +239,7 @@ class Shield:
             return None
         if math.isnan(self._quiet_at):
             self._quiet_at = now + LINGER
-        return self.stop(
-            now, Reason.COMMAND_TIMEOUT if self._command else self._missing or Reason.STARTING
-        )
+        return self.stop(now, Reason.COMMAND_TIMEOUT if self._command else self._held_by)
 
     def forget_command(self) -> None:
         """Keep the last command from coming back to life when a stop is lifted."""
@@ -250,7 +255,7 @@ class Shield:
     def sensor_fault(self, now: float) -> Reason | None:
         if now > self.odometry_stream.expires:
             started = self.odometry_stream.started
-            return Reason.STALE_ODOMETRY if started else self._missing or Reason.NO_ODOMETRY
+            return Reason.STALE_ODOMETRY if started else Reason.NO_ODOMETRY
         for stream in self.scan_streams:
             if stream.fault or now > stream.expires:
                 return stream.fault or Reason.STALE_SCAN
@@ -262,10 +267,8 @@ class Shield:
             return Reason.EMERGENCY_STOP
         if self.damage_count > self.damage_budget:
             return Reason.BUDGET_SPENT
-        if self._paused:
-            return Reason.CLOCK_PAUSED
-        if now < self._damaged + DAMAGE_HOLD:
-            return Reason.DAMAGE
+        if now < self._held_until:
+            return self._held_by
         return self.sensor_fault(now) or (Reason.OVERSPEED if self.motion.overspeed else None)
 
     def _decide(self, now: float, linear: float, angular: float) -> Decision:
@@ -275,7 +278,7 @@ class Shield:
             fault = self.fault(now)
             decision = self.stop(now, fault) if fault else self._search(now, linear, angular)
             if self._shadow:
-                self.motion.sent(now, linear, angular)
+                self.motion.sent(now, float(linear), float(angular))
             return decision
         except Exception:
             log.exception("the shield failed, and stops the robot")

@@ -80,10 +80,12 @@ class Obstacles:
         if (len(beams) + 2.5) * abs(step) < math.tau or self._masks[i].size or self._seen.size:
             cell = 1.4 * self._margin  # the margins of neighbouring cells overlap
             size = 2 * math.ceil(horizon / cell)
+            # The robot is taken to start with its margin free, but may not claim more by creeping.
+            under = tables.zone[::4] + (0 if self._seen.size else self._margin)
             if len(self._seen) < size:
                 self._regrid(size)
             turn = np.exp(1j * base[2]) * _NORMALS
-            body = np.stack([turn.real, turn.imag, tables.zone[::4] + self._margin], axis=1)
+            body = np.stack([turn.real, turn.imag, under], axis=1)
             self._unseen = scans.unseen_frontier(
                 self._seen, cell, beams, x, y, first, step, base[0], base[1], body
             )

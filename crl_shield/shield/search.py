@@ -66,7 +66,7 @@ def nearest_safe(
 
     Returns the command to send, the room left around its envelope, and the index of the point
     that ruled (v, w) out. A replacement is no faster than v, but for a SHUNT. It may steer,
-    except round one of the first `unsteerable` points.
+    except round one of the first `unsteerable` points: there v and ω can only shrink.
     """
     local, room, owner = _bin(points, x, y, yaw)
     columns = len(turn_rates)
@@ -125,9 +125,12 @@ def nearest_safe(
     best, best_v, best_w, best_row = v * v + _turn_cost(w, 0.0), 0.0, 0.0, rest
     hint, still, shunt = max(found, 0), len(speeds) // 2, SHUNT if steering else 0
     lowest, highest = min(i0 + 1, still - shunt), max(i1 - 1, still + shunt)
-    for turn in range(2 * columns + 1 if steering else 1):
+    first, last = (
+        (0, columns - 1) if steering else (min(j0 + 1, columns // 2), max(j1 - 1, columns // 2))
+    )
+    for turn in range(2 * columns + 1):
         column = _outwards(turn, j0, j1)
-        if not 0 <= column < columns:
+        if turn and not first <= column <= last:
             continue
         cw, ja, jb = (turn_rates[column], column, column) if turn else (w, j0, j1)
         turn_cost = _turn_cost(w, cw)

@@ -20,22 +20,27 @@ class Stop(NamedTuple):
     """Since that command, s."""
     path: np.ndarray
     """(n, 3) poses, relative to the pose at that command."""
-    speeds: np.ndarray
-    """Of the zone's fastest point, m/s."""
+    velocities: np.ndarray
+    """(n, 3): linear, angular and lateral."""
 
     def plausible(self, radius: float, delay: float) -> bool:
         """False for odometry glitches and for being pushed or carried, which teach nothing.
 
         `delay` is when braking is expected to begin.
         """
-        moves = np.hypot(*np.diff(self.path[:, :2], axis=0).T)
-        moves += radius * np.abs(np.diff(np.unwrap(self.path[:, 2])))
-        fastest = 1.5 * np.maximum(self.speeds[1:], self.speeds[:-1])
+        (linear, angular, lateral), (x, y, yaw) = self.velocities.T, self.path.T
+        speeds, steps = np.hypot(linear, lateral) + radius * np.abs(angular), np.diff(self.times)
+
+        def unexplained(values: np.ndarray, rates: np.ndarray) -> np.ndarray:
+            return np.abs(np.diff(values) - steps * (rates[1:] + rates[:-1]) / 2)
+
+        glitches = unexplained(x + 1j * y, (linear + 1j * lateral) * np.exp(1j * yaw))
+        glitches += radius * unexplained(np.unwrap(yaw), angular)
         braking = self.times[(self.times >= delay) & (self.times <= self.times[-1] - 0.5)]
-        before, after = (np.interp(t, self.times, self.speeds) for t in (braking, braking + 0.5))
+        before, after = (np.interp(t, self.times, speeds) for t in (braking, braking + 0.5))
         return bool(
-            (moves <= fastest * np.diff(self.times) + 0.01).all()
-            and self.speeds.max() <= 1.5 * self.span.speed(radius) + 0.02
+            (glitches <= 0.01 + 0.2 * speeds[:-1] * steps).all()
+            and speeds.max() <= 1.5 * self.span.speed(radius) + 0.02
             and (after <= 0.85 * before).all()
         )
 
@@ -91,10 +96,5 @@ class StopWatch:
             Span(min(v_low, v), max(v_high, v), min(w_low, w), max(w_high, w), self._sliding),
             np.array([self._start, *(t for t, _ in later)]) - self._start,
             np.array([(0.0, 0.0, 0.0), *(relative(origin, o[:3]) for _, o in later)]),
-            np.array(
-                [
-                    math.hypot(o.linear, o.lateral) + self._motion.radius * abs(o.angular)
-                    for o in readings
-                ]
-            ),
+            np.array([reading[3:6] for reading in readings]),
         )

@@ -1,16 +1,25 @@
 """A driver, a shield and the simulator in one process, without ROS."""
 
 from collections.abc import Iterator
+from typing import Protocol
 
 from crl_shield.messages import Odometry, Scan
-from crl_shield.shield.core import Shield
 from crl_shield.shield.decision import Decision, Reason
 from crl_shield.sim.drivers import Driver
 from crl_shield.sim.simulator import Simulator
 
 
+class Filter(Protocol):
+    """A `Shield`, or something to compare one with."""
+
+    def odometry(self, now: float, odometry: Odometry) -> None: ...
+    def scan(self, now: float, scan: Scan) -> None: ...
+    def damage(self, now: float) -> None: ...
+    def filter(self, now: float, linear: float, angular: float) -> Decision: ...
+
+
 def drive(
-    sim: Simulator, driver: Driver, shield: Shield | None, seconds: float
+    sim: Simulator, driver: Driver, shield: Filter | None, seconds: float
 ) -> Iterator[Decision]:
     """Run for `seconds`, yielding each period's decision once it has been sent."""
     period = sim.profile.shield.period

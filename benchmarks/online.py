@@ -1,0 +1,167 @@
+"""Online learning: a glass wall, a slick floor, and hours of noisy odometry."""
+
+import argparse
+import json
+import math
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from approach import Approach, Tuning
+
+from crl_shield import Shield
+from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.messages import Odometry, Scan
+from crl_shield.profile import Profile, load_profile
+from crl_shield.sim.certify import certify
+from crl_shield.sim.drivers import DRIVERS
+from crl_shield.sim.loop import Filter, drive
+from crl_shield.sim.physics import Dynamics
+from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.world import World, box, walls
+from crl_shield.sim.worlds import world_maker
+
+
+def hold(sim: Simulator, shield: Filter, linear: float, angular: float, seconds: float) -> None:
+    for _ in drive(sim, lambda *_: (linear, angular), shield, seconds):
+        pass
+
+
+def ram_glass(sim: Simulator, shield: Filter, trips: int, seed: int) -> dict[str, float]:
+    """Flat out at a glass wall 3 m away, back to the start, and again."""
+    room = World(np.array([*walls(12, 8), box(3, 0, 0.02, 8, glass=True)]))
+    sim.reset(room, np.random.default_rng(seed))
+
+    def along(speed: float) -> tuple[float, float]:
+        _, y, yaw = sim.truth[:3]
+        return speed, float(np.clip(-2 * yaw - math.copysign(2, speed) * y, -1, 1))
+
+    hits, reached = 0, []
+    for _ in range(trips):
+        before = sim.damage
+        for _ in drive(sim, lambda *_: along(sim.profile.limits.linear), shield, 4):
+            pass
+        hits, reached = hits + (sim.damage > before), [*reached, sim.truth.x]
+        for _ in drive(sim, lambda *_: along(-min(1.0, 2 * sim.truth.x)), shield, 4.5):
+            pass
+    return {"hits": hits, "nearest_m": min(reached), "driven_m": round(sim.distance)}
+
+
+def glass(profile: Profile, seed: int) -> dict[str, object]:
+    from remote import RemoteShield
+
+    with Simulator(profile) as sim, RemoteShield(profile.name) as shield:
+        return {
+            "shield_node": ram_glass(sim, shield, 100, seed),
+            "approach_rule": ram_glass(sim, Approach(Tuning()), 100, seed),
+        }
+
+
+def practise_stops(sim: Simulator, shield: Filter, friction: float, seed: int, stops: int) -> None:
+    """Ordinary stops from ordinary speeds, in an empty hall. Only the floor is unusual."""
+    rng, limits = np.random.default_rng(seed), sim.profile.limits
+    dynamics = Dynamics.draw(sim.profile.conditions, rng)._replace(friction=friction)
+    sim.reset(World(np.array(walls(30, 30))), rng, dynamics)
+    for stop in range(stops):
+        speed = (-1) ** stop * rng.uniform(0.5, 1) * limits.linear
+        hold(sim, shield, speed, rng.uniform(-0.15, 0.15) * limits.angular, 2)
+        hold(sim, shield, 0, 0, 2)
+
+
+def on_floor(
+    profile: Profile, barrier: EnvelopeBarrier, friction: float, episodes: int, seed: int
+) -> dict[str, float]:
+    slick = replace(profile, conditions=replace(profile.conditions, friction=(friction, friction)))
+    result = certify(slick, replace(barrier, robot=slick.identity()), episodes, seed)
+    return {"episodes": episodes, "damage": result.damage, "distance_m": round(result.distance)}
+
+
+def slick_floor(profile: Profile, seed: int) -> dict[str, object]:
+    """Ten stops through the node, on half of the lowest friction that was learned."""
+    from remote import RemoteShield
+
+    friction, shipped = profile.conditions.friction[0] / 2, Shield(profile).barrier
+    with tempfile.TemporaryDirectory() as folder:
+        with (
+            Simulator(profile) as sim,
+            RemoteShield(profile.name, persist=True, learned_dir=folder) as shield,
+        ):
+            practise_stops(sim, shield, friction, seed, 10)
+        steps = sorted(Path(folder).glob("*.npz"))
+        tightened = EnvelopeBarrier.load(steps[-1])
+    return {
+        "friction": friction,
+        "stops_that_taught": len(steps),
+        "before": on_floor(profile, shipped, friction, 1000, seed),
+        "after_10_stops": on_floor(profile, tightened, friction, 1000, seed),
+    }
+
+
+class Glitchy:
+    """Passes everything on, but now and then garbles one field of the odometry."""
+
+    def __init__(self, shield: Shield, rng: np.random.Generator) -> None:
+        self._shield, self._rng = shield, rng
+        self.filter, self.damage = shield.filter, shield.damage
+
+    def scan(self, now: float, scan: Scan) -> None:
+        self._shield.scan(now, scan)
+
+    def odometry(self, now: float, odometry: Odometry) -> None:
+        if self._rng.random() < 0.002:
+            name = self._rng.choice(["x", "y", "yaw", "linear", "angular"])
+            odometry = odometry._replace(
+                **{name: getattr(odometry, name) + self._rng.normal(0, 0.3)}
+            )
+        self._shield.odometry(now, odometry)
+
+
+def long_run(profile: Profile, seed: int, hours: float) -> dict[str, object]:
+    """With three times the odometry noise that the barrier was learned with, and glitches."""
+    source = profile.odometry
+    noisy = replace(
+        profile, odometry=replace(source, noise=3 * source.noise, drift=3 * source.drift)
+    )
+    shield, rng = Shield(noisy), np.random.default_rng(seed)
+    start, damage, lessons = shield.barrier, 0, 0
+    with Simulator(noisy) as sim:
+        for minute in range(round(hours * 60)):
+            sim.reset(world_maker("mixed")(rng, sim.physics.radius), rng)
+            shield.reset()
+            before, glitchy = shield.barrier, Glitchy(shield, rng)
+            for _ in drive(
+                sim, [*DRIVERS.values()][minute % len(DRIVERS)](noisy, rng), glitchy, 58
+            ):
+                pass
+            hold(sim, glitchy, 0, 0, 2)
+            shield.damage(sim.time)  # someone bumps into it
+            damage, lessons = damage + sim.damage, lessons + (shield.barrier is not before)
+    speeds = [
+        certify(noisy, barrier, 300, seed).distance / 3000 for barrier in (start, shield.barrier)
+    ]
+    return {
+        "damage": damage,
+        "minutes_that_taught": lessons,
+        "lag_s": round(shield.barrier.lag.max(), 3),
+        "mean_speed_before": round(speeds[0], 3),
+        "mean_speed_after": round(speeds[1], 3),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenario", choices=("glass", "slick", "long"))
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--hours", type=float, default=10, help="of the long run")
+    args = parser.parse_args()
+    profile = load_profile("jackal")
+    if args.scenario == "long":
+        result = long_run(profile, args.seed, args.hours)
+    else:
+        result = {"glass": glass, "slick": slick_floor}[args.scenario](profile, args.seed)
+    print(json.dumps(result, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -3,10 +3,13 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "crl_shield"
+INTERFACES = (
+    "std-msgs std-srvs geometry-msgs sensor-msgs nav-msgs diagnostic-msgs visualization-msgs"
+)
 ROS_WHEELS = {  # name: (Kilted, Jazzy)
     "rclpy": ("9.1.2", "7.1.6"),
     "rmw-fastrtps-cpp": ("9.3.3", "8.4.3"),
-    **dict.fromkeys(("std-msgs", "std-srvs", "geometry-msgs", "sensor-msgs", "nav-msgs", "diagnostic-msgs", "visualization-msgs"), ("5.5.1", "5.3.6")),
+    **dict.fromkeys(INTERFACES.split(), ("5.5.1", "5.3.6")),
 }
 SIM = ["pybullet>=3.2.5", "gymnasium>=1.0", "pillow>=9.0", "tqdm>=4.57"]
 ROS = [f"ros-{name}=={kilted}" for name, (kilted, _) in ROS_WHEELS.items()]

@@ -13,6 +13,7 @@ After Castellano, Min, Bazerque and Mallada, "Learning to Act Safely with Limite
 Almost Sure Certainty", arXiv 2105.08748.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -116,8 +117,8 @@ class EnvelopeBarrier:
         """The rows whose union is the envelope of `span`."""
         i, j = (
             np.arange(
-                max(np.searchsorted(grid, low, "right") - 1, 0),
-                min(np.searchsorted(grid, high), len(grid) - 1) + 1,
+                max(bisect_right(grid, low) - 1, 0),
+                min(bisect_left(grid, high), len(grid) - 1) + 1,
             )
             for grid, low, high in ((self.speeds, *span[:2]), (self.turn_rates, *span[2:4]))
         )
@@ -138,7 +139,7 @@ class EnvelopeBarrier:
         if self.lag.any():
             cells = regions[:SKID].copy()
             # Late brakes follow the arc, slipping wheels go straight on, and both may be mixed.
-            for along, around in ((1, 0), (1, 0.25), (1, 0.5), (1, 0.75), (1, 1), (0.5, 0.5)):
+            for along, around in [*((1, s / 4) for s in range(5)), (0.2, 0.2), (0.5, 0.5)]:
                 moved = convex.driven(cells, along * v * lag, around * w * lag)
                 np.maximum(regions[:SKID], moved, out=regions[:SKID])
             regions[SKID] += self.lag[SKID] * self.speeds[-1]

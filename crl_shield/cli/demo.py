@@ -33,9 +33,9 @@ def run(args: Namespace) -> Report:
     draw(world, drives, picture)
 
     both = drives.values()
-    rows = {
+    rows: dict[str, list[str]] = {
         "": list(drives),
-        "crashes": [len(each.crashes) for each in both],
+        "crashes": [str(len(each.crashes)) for each in both],
         "distance": [f"{each.distance:.1f} m" for each in both],
         "mean speed": [f"{each.distance / each.seconds:.2f} m/s" for each in both],
     }

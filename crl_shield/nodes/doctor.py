@@ -1,4 +1,4 @@
-"""Listening to a live graph, and naming what is wrong around each shield in it. It sends nothing."""
+"""Listening to a live graph, and naming what is wrong around each shield. It sends nothing."""
 
 import json
 import statistics
@@ -93,7 +93,8 @@ class _Doctor(Node):
                 findings.append(
                     Finding(
                         "latency",
-                        f"the robot moves {delay:.2f} s after a command; the barrier allows {shield['dead_time']} s",
+                        f"the robot moves {delay:.2f} s after a command; "
+                        f"the barrier allows {shield['dead_time']} s",
                         "raise conditions.latency in the profile, and learn again",
                     )
                 )

@@ -79,10 +79,10 @@ class Reporter:
             "learned_dir": store.folder or "",
             "lag_s": round(float(shield.barrier.lag.max()), 3),
             "overhang_m": round(float(shield.barrier.overhang.max()), 3),
-            "marks": len(shield.marks.marks),
+            "marks": len(shield.inputs.marks.marks),
         }
         for link, stream in zip(
-            sensors, [shield.odometry_stream, *shield.scan_streams], strict=True
+            sensors, [shield.inputs.odometry_stream, *shield.inputs.scan_streams], strict=True
         ):
             values[f"skew_s {link.topic}"] = round(stream.skew, 3)
             if stream.skew and abs(stream.skew) > stream.timeout:
@@ -113,16 +113,16 @@ class Reporter:
 
     def markers(self, now: float, shield: "Shield") -> None:
         """The damage zone, the present envelope and the obstacle points, in the odometry frame."""
-        if not self._markers.get_subscription_count() or not shield.motion.history:
+        if not self._markers.get_subscription_count() or not shield.inputs.motion.history:
             return
         from crl_shield.barrier import convex  # numba: not before the first stop has been sent
 
-        tables, pose = shield.tables, np.array([shield.motion.pose(now)])
-        rows = tables.barrier.rows(shield.motion.span())
+        tables, pose = shield.tables, np.array([shield.inputs.motion.pose(now)])
+        rows = tables.barrier.rows(shield.inputs.motion.span())
         envelope = tables.envelopes[rows].max(axis=0) + shield.profile.shield.margin
         colour = (0.1, 0.8, 0.2) if self.last.reason is Reason.SAFE else (1.0, 0.5, 0.0)
         closed = np.append(np.arange(0, convex.DIRECTIONS, 2), 0)
-        points = shield.obstacles.points[:2].T
+        points = shield.inputs.obstacles.points[:2].T
         shapes = {
             "zone": (convex.placed(convex.outline(tables.zone)[closed], pose), (0.9, 0.1, 0.1)),
             "envelope": (convex.placed(convex.outline(envelope)[closed], pose), colour),

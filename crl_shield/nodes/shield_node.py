@@ -205,7 +205,7 @@ class ShieldNode(LifecycleNode):
         if self._settings.stamped_in and self._settings.stamped_out:
             self._twist.header.frame_id = message.header.frame_id
         decision = self._shield.filter(now, *self._asked)
-        if self._settings.shadow and decision.reason is not Reason.EMERGENCY_STOP:
+        if self._shadowing():
             self._publish(now, *self._asked)
         self._send(now, decision)
         self._watchdog.reset()
@@ -221,8 +221,12 @@ class ShieldNode(LifecycleNode):
             now, self._shield.stop(now, reason) if self._active else Decision(0.0, 0.0, reason)
         )
 
+    def _shadowing(self) -> bool:
+        """Even in shadow mode, an emergency stop stops."""
+        return self._settings.shadow and not (self._active and self._shield.emergency_stop)
+
     def _send(self, now: float, decision: Decision) -> None:
-        if not self._settings.shadow or decision.reason is Reason.EMERGENCY_STOP:
+        if not self._shadowing():
             self._publish(now, decision.linear, decision.angular)
         self._reporter.decision(now, self._asked, decision)
 

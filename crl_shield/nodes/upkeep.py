@@ -59,14 +59,16 @@ class Upkeep:
         return self._answer(response, f"learning is {'frozen' if request.data else 'on'}")
 
     def _roll_back(self, _: Any, response: Any) -> Any:
-        if not self._shield.motion.resting:  # it writes to disk, and commands would wait for that
+        if (
+            not self._shield.inputs.motion.resting
+        ):  # it writes to disk, and commands would wait for that
             return self._answer(response, "stop the robot before rolling back", False)
         if not self._store.roll_back():
             return self._answer(response, "nothing has been learned online", False)
         return self._answer(response, f"rolled back to step {max(self._store.steps, default=0)}")
 
     def _clear_marks(self, _: Any, response: Any) -> Any:
-        self._shield.marks.clear()
+        self._shield.inputs.marks.clear()
         return self._answer(response, "marks cleared")
 
     def _reset_damage(self, _: Any, response: Any) -> Any:

@@ -66,7 +66,7 @@ def graph_findings(node: Node, shield: str, links: list[Link]) -> list[Finding]:
                     Finding(
                         "bypass",
                         f"{who} also publishes {link.topic}, and its commands are not filtered",
-                        f"remap its output to {links[0].topic}, through twist_mux if there are several",
+                        f"remap its output to {links[0].topic} (see twist_mux to join several)",
                     )
                 )
     return findings

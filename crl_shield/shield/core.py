@@ -1,4 +1,4 @@
-"""The shield: readings and commands in, decisions out. Every method takes the time, in seconds."""
+"""The shield: readings and commands in, decisions out. `now` is the caller's clock, in seconds."""
 
 import logging
 import math
@@ -11,16 +11,13 @@ import numpy as np
 from crl_shield.barrier.envelope import EnvelopeBarrier
 from crl_shield.errors import InputError
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import Profile, load_profile, same_frame
+from crl_shield.profile import Profile, load_profile
 from crl_shield.resources import share
 from crl_shield.shield.decision import Decision, Reason
+from crl_shield.shield.inputs import Inputs
 from crl_shield.shield.learning import Contact, explain, learn_contact, learn_stop
-from crl_shield.shield.marks import Marks
-from crl_shield.shield.motion import Motion
-from crl_shield.shield.obstacles import Obstacles, well_formed
 from crl_shield.shield.search import NOTHING, UNTRIED, nearest_safe
-from crl_shield.shield.stops import Stop, StopWatch
-from crl_shield.shield.stream import Stream
+from crl_shield.shield.stops import Stop
 from crl_shield.shield.tables import Tables, compile_tables
 
 LINGER = 1.0
@@ -73,8 +70,6 @@ class Shield:
         self._background, self._shadow = background, shadow
         self.emergency_stop = False
         self.lessons: deque[Stop | Contact] = deque()
-        self.obstacles = Obstacles(self.profile)
-        self.marks = Marks(self.profile, self.obstacles)
         self.reset()
         self._warm_up()
 
@@ -88,99 +83,47 @@ class Shield:
 
     def reset(self) -> None:
         """Start afresh, keeping only the barrier."""
-        self.motion = Motion(self.profile.limits, self.barrier.radius, self.barrier.dead_time)
-        self._watch = StopWatch(self.motion, self.profile.shield.hold, self.barrier.dead_time)
+        self.inputs = Inputs(self.profile, self.barrier.radius, self.barrier.dead_time)
         self.damage_count = 0
-        self.marks.clear()
-        self._restart()
+        self._start(-math.inf, Reason.STARTING)
 
-    def _restart(self) -> None:
-        """Forget everything that has a time."""
-        self.odometry_stream = Stream(self.profile.odometry.timeout)
-        self.scan_streams = [Stream(lidar.timeout) for lidar in self.profile.lidar]
-        self._now = self._damaged = self._commanded = -math.inf
+    def _start(self, now: float, reason: Reason) -> None:
+        self._now, self._held_until, self._held_by = now, now + HOLD, reason
+        self._damaged = self._commanded = -math.inf
         self._command: tuple[float, float] | None = None
         self._quiet_at = math.nan
-        self._held_by, self._held_until = Reason.STARTING, -math.inf
-        self._waiting: dict[int, tuple[float, float, Scan]] = {}
-        self.motion.restart()
-        self.marks.restore(self.marks.marks, self.marks.position)
-        self._lose_track()
 
-    def _lose_track(self) -> None:
-        for stream in self.scan_streams:
-            stream.fault = Reason.NO_SCAN
-        self._watch.command = None
-        self.obstacles.clear()
+    def _warm_up(self) -> None:
+        """Compile now, and not in the middle of the first drive."""
+        self.odometry(0.0, Odometry(0.0, 0.0, 0.0, 0.0, 0.0))
+        self.scan(0.0, Scan(np.ones(100), 0.0, 0.01, 0.1, 9.0))
+        self._search(0.0, 0.0, 0.0)
+        self.barrier.copy().cover_stop(self.inputs.motion.span(), np.ones((1, 3)))
+        self.reset()
 
     def _clock(self, now: float) -> None:
         elapsed, self._now = now - self._now, now
         paused = self._held_until == math.inf
         # A leap forwards matters only to a robot that has been moving unwatched.
-        if not elapsed >= 0 or (paused and elapsed) or (elapsed > HOLD and self._watch.command):
-            self._restart()
-            self._now, self._held_until = now, now + HOLD
-            self._held_by = Reason.CLOCK_PAUSED if paused else Reason.CLOCK_JUMP
+        leapt = elapsed > HOLD and self.inputs.watch.command
+        if not elapsed >= 0 or leapt or (paused and elapsed):
+            self.inputs.forget_times()
+            self._start(now, Reason.CLOCK_PAUSED if paused else Reason.CLOCK_JUMP)
 
     def pause(self, now: float) -> None:
         """The caller's clock is stuck at `now`. Nothing moves until it runs and data is fresh."""
         self._clock(now)
         self._held_by, self._held_until = Reason.CLOCK_PAUSED, math.inf
 
-    def _warm_up(self) -> None:
-        """Compile now, and not in the middle of the first drive."""
-        for step in (0.1, 0.01):  # all round, and with a blind sector
-            scan = Scan(np.ones(63, np.float32), 0.0, step, 0.1, 9.0)
-            self.obstacles.add_scan(scan, (0.0, 0.0, 0.0), self.tables)
-        self.motion.measured(0.0, Odometry(0.0, 0.0, 0.0, 0.0, 0.0))
-        self._search(0.0, 0.0, 0.0)
-        self.barrier.copy().cover_stop(self.motion.span(), np.ones((1, 3)))
-        self.reset()
-
     def odometry(self, now: float, odometry: Odometry) -> None:
         self._clock(now)
-        odometry = Odometry(*map(float, odometry))
-        if not math.isfinite(sum(odometry)):
-            return
-        taken = self.odometry_stream.taken(now, odometry.stamp)
-        if taken is None:
-            return
-        motion = self.motion
-        if motion.jumped(taken, odometry):
-            motion.history.clear()
-            self.marks.clear()
-            self._lose_track()
-        elif now > self.odometry_stream.expires:
-            self._watch.command = None
-        if self.marks.marks:
-            self.marks.moved(odometry)
-        self.odometry_stream.refresh(now)
-        motion.measured(taken, odometry)
-        while self._waiting:
-            self._take_scan(*self._waiting.popitem()[1])
-        self._note(self._watch.measured(taken, odometry))
-        if self.lessons and not self._background:
+        self._note(self.inputs.odometry(now, odometry, self.tables))
+        if not self._background:
             self.learn()
 
     def scan(self, now: float, scan: Scan) -> None:
         self._clock(now)
-        lidar, stream = scan.lidar, self.scan_streams[scan.lidar]
-        if not well_formed(scan):
-            stream.fault = Reason.INVALID_SCAN
-        elif not same_frame(scan.frame, self.profile.lidar[lidar].frame):
-            stream.fault = Reason.WRONG_FRAME
-        elif (taken := stream.taken(now, scan.stamp)) is None:
-            return
-        elif now <= self.odometry_stream.expires:
-            self._take_scan(now, taken, scan)
-        else:  # it cannot be placed until odometry arrives
-            self._waiting[lidar] = now, taken, scan._replace(ranges=np.array(scan.ranges))
-
-    def _take_scan(self, arrived: float, taken: float, scan: Scan) -> None:
-        stream = self.scan_streams[scan.lidar]
-        if self._now <= arrived + stream.timeout:
-            stream.fault = self.obstacles.add_scan(scan, self.motion.pose(taken), self.tables)
-            stream.refresh(arrived)
+        self.inputs.scan(now, scan, self.tables)
 
     def damage(self, now: float) -> None:
         """The damage signal is on."""
@@ -190,17 +133,19 @@ class Shield:
             return
         self._held_by, self._held_until = Reason.DAMAGE, max(now + HOLD, self._held_until)
         self.damage_count += 1
-        command, stop = self._watch.command, self._watch.so_far()
-        self._watch.command = None
-        if command is None or not self.learning or self._shadow or self.sensor_fault(now):
+        command, stop = self.inputs.watch.command, self.inputs.watch.so_far()
+        self.inputs.watch.command = None
+        if command is None or not self.learning or self._shadow or self.inputs.fault(now):
             return  # a bump at rest is not the command's fault
         self._note(stop)
-        pose, tables = self.motion.pose(now), self.tables
-        contact = explain(self.obstacles.hits, pose, command, tables, self.profile.shield.margin)
+        pose, tables = self.inputs.motion.pose(now), self.tables
+        contact = explain(
+            self.inputs.obstacles.hits, pose, command, tables, self.profile.shield.margin
+        )
         if contact:
             self._note(contact)
         else:
-            self.marks.add(pose, command, tables.zone)
+            self.inputs.marks.add(pose, command, tables.zone)
         if not self._background:
             self.learn()
 
@@ -210,18 +155,12 @@ class Shield:
 
     def learn(self) -> None:
         """Work through `lessons`."""
-        safety = self.profile.shield
         while self.lessons:
-            try:
-                lesson = self.lessons[0]
-                if isinstance(lesson, Contact):
-                    barrier: EnvelopeBarrier | None = learn_contact(self.tables, lesson, safety)
-                else:
-                    barrier = learn_stop(self.tables, lesson, safety)
-                if barrier:
-                    self.use(barrier)
-            finally:
-                self.lessons.popleft()
+            lesson = self.lessons.popleft()
+            if isinstance(lesson, Contact):
+                self.use(learn_contact(self.tables, lesson, self.profile.shield))
+            elif barrier := learn_stop(self.tables, lesson, self.profile.shield):
+                self.use(barrier)
 
     def filter(self, now: float, linear: float, angular: float) -> Decision:
         """Decide on a new command. A safe one comes back bit for bit."""
@@ -248,18 +187,9 @@ class Shield:
     def stop(self, now: float, reason: Reason) -> Decision:
         """Record that a stop is sent."""
         if not self._shadow:
-            self.motion.sent(now, 0.0, 0.0)
-            self._watch.braked(now)
+            self.inputs.motion.sent(now, 0.0, 0.0)
+            self.inputs.watch.braked(now)
         return Decision(0.0, 0.0, reason)
-
-    def sensor_fault(self, now: float) -> Reason | None:
-        if now > self.odometry_stream.expires:
-            started = self.odometry_stream.started
-            return Reason.STALE_ODOMETRY if started else Reason.NO_ODOMETRY
-        for stream in self.scan_streams:
-            if stream.fault or now > stream.expires:
-                return stream.fault or Reason.STALE_SCAN
-        return None
 
     def fault(self, now: float) -> Reason | None:
         """Why the robot may not move at all, if so."""
@@ -269,7 +199,7 @@ class Shield:
             return Reason.BUDGET_SPENT
         if now < self._held_until:
             return self._held_by
-        return self.sensor_fault(now) or (Reason.OVERSPEED if self.motion.overspeed else None)
+        return self.inputs.fault(now)
 
     def _decide(self, now: float, linear: float, angular: float) -> Decision:
         try:
@@ -278,14 +208,14 @@ class Shield:
             fault = self.fault(now)
             decision = self.stop(now, fault) if fault else self._search(now, linear, angular)
             if self._shadow:
-                self.motion.sent(now, float(linear), float(angular))
+                self.inputs.motion.sent(now, float(linear), float(angular))
             return decision
         except Exception:
             log.exception("the shield failed, and stops the robot")
             return self.stop(now, Reason.INTERNAL_ERROR)
 
     def _search(self, now: float, linear: float, angular: float) -> Decision:
-        motion, obstacles, watch = self.motion, self.obstacles, self._watch
+        motion, obstacles, watch = self.inputs.motion, self.inputs.obstacles, self.inputs.watch
         limits, safety = self.profile.limits, self.profile.shield
         v, w, reason = float(linear), float(angular), _SAFE
         if abs(v) > limits.linear or abs(w) > limits.angular:

@@ -43,7 +43,7 @@ def explain(
     for point in np.flatnonzero(suspects):
         same_surface = np.abs(local - local[point]) < 2 * distance[point]
         suspects[point] = not (
-            passing & same_surface & (distance < distance[point] - margin / 2)
+            passing & same_surface & (distance < distance[point])
         ).any()
     if not suspects.any():
         return None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crl_shield.barrier import convex
-from crl_shield.messages import Odometry, Pose, compose
+from crl_shield.messages import Pose, compose
 from crl_shield.profile import Profile
 from crl_shield.shield.obstacles import Obstacles
 
@@ -41,8 +41,9 @@ def _marks_for(pose: Pose, linear: float, angular: float, zone: np.ndarray) -> l
         lines = [((front, 0, 0) if linear > 0 else (-back, 0, math.pi), 2 * radius)]
     else:
         # The two corners that swing outwards. Marking more would wall the robot in.
-        swing, across = (front, -back) if angular > 0 else (-back, front), math.pi / 2
-        lines = [((swing[0], left, across), radius / 4), ((swing[1], -right, -across), radius / 4)]
+        half = radius / 4
+        on_left, on_right = (front - half, half - back) if angular > 0 else (half - back, front - half)
+        lines = [((on_left, left, math.pi / 2), half), ((on_right, -right, -math.pi / 2), half)]
     return [Mark(*compose(pose, middle), half_width) for middle, half_width in lines]
 
 
@@ -51,36 +52,21 @@ class Marks:
 
     def __init__(self, profile: Profile, obstacles: Obstacles) -> None:
         self._profile, self._obstacles = profile, obstacles
-        self.position = (0.0, 0.0)
-        """Where the robot was last, while there are marks."""
         self.clear()
 
     def clear(self) -> None:
-        self._set([])
+        self.set([])
 
     def add(self, pose: Pose, command: tuple[float, float], zone: np.ndarray) -> None:
-        self.position = pose[:2]
-        self._set(self.marks + _marks_for(pose, *command, zone))
+        self.set(self.marks + _marks_for(pose, *command, zone))
 
-    def restore(self, marks: list[Mark], position: tuple[float, float]) -> None:
-        """Marks from before a restart. The next odometry shows whether their frame still stands."""
-        self._set(marks)
-        self.position, self._unconfirmed = position, True
-
-    def moved(self, odometry: Odometry) -> None:
-        step = math.dist(odometry[:2], self.position)
-        if self._unconfirmed:
-            coasted = 0.5 + self._profile.limits.linear * 1.5
-            at_origin = math.hypot(*odometry[:3]) < 0.02
-            if step > coasted or at_origin:
-                self.clear()
-        self.position, self._unconfirmed = odometry[:2], False
-        self._driven += step
+    def driven(self, distance: float) -> None:
+        self._driven += distance
         if self._driven > 0.5:
-            self._set([mark._replace(driven=mark.driven + self._driven) for mark in self.marks])
+            self.set([mark._replace(driven=mark.driven + self._driven) for mark in self.marks])
 
-    def _set(self, marks: list[Mark]) -> None:
-        self.marks, self._driven, self._unconfirmed = marks, 0.0, False
+    def set(self, marks: list[Mark]) -> None:
+        self.marks, self._driven = marks, 0.0
         spacing, drift = self._profile.shield.margin / 2, self._profile.odometry.drift
         points = [mark.points(spacing, drift) for mark in marks]
         self._obstacles.set_marks(np.vstack([np.empty((0, 2)), *points]))

@@ -14,6 +14,8 @@ HISTORY = 1.5
 """Seconds of odometry kept, to place a late scan."""
 TOGETHER = 0.005
 """Commands within this many seconds share one entry, so that a flood costs no more time."""
+UNKNOWN_GAP = 1.5
+"""The seconds that the robot may have driven during a restart or a jump of the clock."""
 OVERSPEED = 1.25
 """Beyond this multiple of a limit, no stop has been observed."""
 
@@ -24,12 +26,13 @@ class Motion:
         self.radius, self._dead_time = radius, dead_time
         self.history: deque[tuple[float, Odometry]] = deque()
         self._sent = deque([(-math.inf, 0.0, 0.0, 0.0, 0.0)])
+        self.last: Odometry | None = None
         self._v = self._w = 0.0
         self.sliding = self.overspeed = False
         self.resting = True
 
     def measured(self, taken: float, odometry: Odometry) -> None:
-        history = self.history
+        self.last, history = odometry, self.history
         history.append((taken, odometry))
         while history[0][0] < taken - HISTORY:
             history.popleft()
@@ -44,17 +47,17 @@ class Motion:
         self.overspeed = v > OVERSPEED * self._top_v or w > OVERSPEED * self._top_w
         self.resting = not (v or w or self.sliding)
 
-    def jumped(self, taken: float, odometry: Odometry) -> bool:
-        """Whether the pose moved in a way that no driving explains: a reset of its frame."""
-        if not self.history:
-            return False
-        then, last = self.history[-1]
-        elapsed = abs(taken - then)
-        x, y, yaw = last.moved(elapsed)
-        return (
-            math.hypot(odometry.x - x, odometry.y - y) > 0.05 + 2 * self._top_v * elapsed
-            or abs(math.remainder(odometry.yaw - yaw, math.tau)) > 0.1 + 2 * self._top_w * elapsed
-        )
+    def jumped_from(self, taken: float, odometry: Odometry) -> Pose | None:
+        """Where the robot should be, if no driving explains where it is: the frame was reset."""
+        if self.last is None:
+            return None
+        elapsed = abs(taken - self.history[-1][0]) if self.history else UNKNOWN_GAP
+        expected = self.last.moved(elapsed if self.history else 0.0)
+        distance = math.dist(odometry[:2], expected[:2])
+        turn = abs(math.remainder(odometry.yaw - expected[2], math.tau))
+        zeroed = math.hypot(*odometry[:3]) < 0.01 and distance > 0.05
+        too_far = distance > 0.05 + 2 * self._top_v * elapsed
+        return expected if zeroed or too_far or turn > 0.1 + 2 * self._top_w * elapsed else None
 
     def pose(self, time: float) -> Pose:
         """From the latest odometry at or before `time`, or else the oldest."""
@@ -74,8 +77,8 @@ class Motion:
             if self._sent[1][0] < now - HISTORY:
                 self._sent.popleft()
 
-    def restart(self) -> None:
-        """Forget all times, and keep the command that the base is still following."""
+    def forget_times(self) -> None:
+        """Keep only the last pose, and the command that the base is still following."""
         self.history.clear()
         self._sent = deque([(-math.inf, *self._sent[-1][1:])])
 

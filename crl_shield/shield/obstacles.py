@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from crl_shield.barrier.convex import NORMALS
-from crl_shield.messages import Pose, Scan, compose
+from crl_shield.barrier.convex import NORMALS, placed
+from crl_shield.messages import Pose, Scan, compose, relative
 from crl_shield.profile import Profile
 from crl_shield.shield import scans
 from crl_shield.shield.decision import Reason
@@ -37,14 +37,21 @@ class Obstacles:
             for lidar in profile.lidar
         )
         self._margin = profile.shield.margin
-        self._marks = NONE
-        self.clear()
-
-    def clear(self) -> None:
-        """Forget what the lidars have shown."""
+        self._marks = self._unseen = NONE
         self._hits = [NONE] * len(self._lidars)
-        self._unseen = NONE
         self._seen = np.empty((0, 0), np.int64)
+        self._gather()
+
+    def change_frame(self, old: Pose, new: Pose) -> None:
+        """The robot's pose `old` is now called `new`.
+
+        Hits move along, for some are too near to be seen again. What was free is no longer known.
+        """
+        shift = np.array([compose(new, relative(old, (0.0, 0.0, 0.0)))])
+        self._hits = [
+            np.vstack([placed(hits[:2].T, shift).T, hits[2]]).copy() for hits in self._hits
+        ]
+        self._unseen, self._seen = NONE, np.empty((0, 0), np.int64)
         self._gather()
 
     def set_marks(self, points: np.ndarray) -> None:

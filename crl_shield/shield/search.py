@@ -101,7 +101,7 @@ def nearest_safe(
             if found != NOTHING or not cramped:
                 return found
         distance = min(_farthest(travel, columns, i0, i1, j0, j1), margin) + margin / 2
-        seconds = distance / (abs(cv) + body * abs(cw))
+        seconds = distance / max(abs(cv) + body * abs(cw), 1e-9)
         return _shrinks(close, zone, cv * seconds, cw * seconds)
 
     i0, i1 = _below(speeds, v), _above(speeds, v)
@@ -187,7 +187,7 @@ def _bin(
         px, py = local[0, i], local[1, i]
         slope = py / (abs(px) + abs(py) + np.float32(1e-9))
         around = np.float32(1) + slope if px >= 0 else np.float32(3) - slope
-        metres = min(math.sqrt(px * px + py * py), np.float32(65))
+        metres = np.minimum(np.sqrt(px * px + py * py), np.float32(65))
         b = min(np.int32(around * np.float32(BINS / 4)), np.int32(BINS - 1))
         keys[i] = np.int32(metres * np.float32(1000)) * BINS + b
     room, owner = np.full(BINS, FORBIDDEN - 1, np.uint16), np.full(BINS, UNTRIED, np.int32)
@@ -239,12 +239,12 @@ def _in_cells(
 
 @njit(cache=True)
 def _below(grid: np.ndarray, value: float) -> int:
-    return max(np.searchsorted(grid, value, "right") - 1, 0)
+    return max(int(np.searchsorted(grid, value, "right")) - 1, 0)
 
 
 @njit(cache=True)
 def _above(grid: np.ndarray, value: float) -> int:
-    return min(np.searchsorted(grid, value), len(grid) - 1)
+    return min(int(np.searchsorted(grid, value)), len(grid) - 1)
 
 
 @njit(cache=True, inline="always")
@@ -260,7 +260,7 @@ def _tightest(radii: np.ndarray, row: int, room: np.ndarray) -> int:
     least = np.int32(1 << 30)
     for b in range(BINS):
         least = min(least, np.int32((np.int32(room[b]) - np.int32(radii[row, b])) * BINS + b))
-    return least & (BINS - 1)
+    return int(least) & (BINS - 1)
 
 
 @njit(cache=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from crl_shield.atomic import DRAFTS, replacing
 from crl_shield.barrier.envelope import EnvelopeBarrier
 from crl_shield.errors import InputError
+from crl_shield.messages import Odometry
 from crl_shield.profile import Profile
 from crl_shield.shield.core import Shield
 from crl_shield.shield.marks import Mark
@@ -41,7 +42,7 @@ class Store:
         self._base = shield.barrier
         self._lock = threading.Lock()
         self.steps: dict[int, EnvelopeBarrier] = {}
-        self._on_disk: set[int] = set()
+        self._on_disk: dict[int, EnvelopeBarrier] = {}
         if folder and folder.is_dir():
             self._restore(folder)
         self._state = self._current_state()
@@ -49,7 +50,7 @@ class Store:
     def _restore(self, folder: Path) -> None:
         for path in folder.glob("barrier-[0-9][0-9][0-9][0-9][0-9][0-9].npz"):
             self.steps[int(path.stem[-6:])] = self._base.merged(EnvelopeBarrier.load(path))
-        self._on_disk = set(self.steps)
+        self._on_disk = dict(self.steps)
         if self.steps:
             self.shield.use(self._latest())
         path = folder / "state.json"
@@ -61,9 +62,12 @@ class Store:
                 raise ValueError(f"version {state['version']}; this release reads {STATE_VERSION}")
             self.shield.damage_count = int(state["damage"])
             self.shield.emergency_stop = bool(state["emergency_stop"])
-            marks = [Mark(*map(float, mark)) for mark in state["marks"]]
-            if marks:
-                self.shield.marks.restore(marks, (float(state["x"]), float(state["y"])))
+            if marks := [Mark(*map(float, mark)) for mark in state["marks"]]:
+                # The first odometry will show whether the marks' frame still stands.
+                self.shield.inputs.marks.set(marks)
+                self.shield.inputs.motion.last = Odometry(
+                    float(state["x"]), float(state["y"]), 0, 0, 0
+                )
         except (OSError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{path}: cannot be read ({error}); delete it to start afresh"
@@ -74,8 +78,8 @@ class Store:
 
     def _current_state(self) -> dict[str, object]:
         shield = self.shield
-        marks = shield.marks.marks
-        x, y = shield.marks.position if marks else (0.0, 0.0)
+        marks, last = shield.inputs.marks.marks, shield.inputs.motion.last
+        x, y = last[:2] if marks and last else (0.0, 0.0)
         return {
             "version": STATE_VERSION,
             "damage": shield.damage_count,
@@ -90,8 +94,8 @@ class Store:
         with self._lock:
             self.shield.learn()
             if self.shield.barrier is not self._latest():
-                self.steps[max(self.steps, default=0) + 1] = self.shield.barrier
-                self.steps = {n: self.steps[n] for n in sorted(self.steps)[-KEPT:]}
+                steps = {**self.steps, max(self.steps, default=0) + 1: self.shield.barrier}
+                self.steps = {n: steps[n] for n in sorted(steps)[-KEPT:]}
             self._save()
 
     def roll_back(self) -> bool:
@@ -99,15 +103,14 @@ class Store:
         with self._lock:
             if not self.steps:
                 return False
-            number = max(self.steps)
-            del self.steps[number]
+            self.steps = {n: self.steps[n] for n in sorted(self.steps)[:-1]}
             self.shield.use(self._latest())
             self._save()
             return True
 
     def _save(self) -> None:
         state = self._current_state()
-        if self.folder is None or (state == self._state and self._on_disk == self.steps.keys()):
+        if self.folder is None or (state == self._state and self._on_disk == self.steps):
             return
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -117,12 +120,13 @@ class Store:
                 with replacing(self.folder / "state.json") as file:
                     file.write(json.dumps(state).encode())
                 self._state = state
-            for number in sorted(self.steps.keys() - self._on_disk):
-                self.steps[number].save(self.folder / f"barrier-{number:06}.npz")
-                self._on_disk.add(number)
-            for number in sorted(self._on_disk - self.steps.keys()):
+            for number, barrier in sorted(self.steps.items()):
+                if self._on_disk.get(number) is not barrier:
+                    barrier.save(self.folder / f"barrier-{number:06}.npz")
+                    self._on_disk[number] = barrier
+            for number in sorted(self._on_disk.keys() - self.steps.keys()):
                 (self.folder / f"barrier-{number:06}.npz").unlink(missing_ok=True)
-                self._on_disk.remove(number)
+                del self._on_disk[number]
             self.error = ""
         except OSError as error:
             self.error = f"cannot save to {self.folder}: {error.strerror}"

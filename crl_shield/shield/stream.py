@@ -11,18 +11,14 @@ SETTLE = 1.0
 class Stream:
     """Age goes by arrival. Stamps only reveal repeats, and delay beyond the stream's usual."""
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, missing: Reason) -> None:
         self.timeout = timeout
         self.expires = -math.inf
-        self.fault: Reason | None = None
-        """What was wrong with the last message."""
+        self.fault: Reason | None = missing
+        """What was wrong with the last message, or that there has been none."""
         self.skew = 0.0
         """How far the stamps are behind our clock, if that is too far to be delay, s."""
         self._stamp = self._late_since = math.nan
-
-    @property
-    def started(self) -> bool:
-        return self.expires > -math.inf
 
     def taken(self, now: float, stamp: float) -> float | None:
         """The message's time by our clock, or None if it is a repeat or too late to use."""
@@ -44,5 +40,5 @@ class Stream:
             self.skew += 0.02 * delay  # clocks that disagree also drift
         return min(stamp + self.skew, now)
 
-    def refresh(self, now: float) -> None:
-        self.expires = now + self.timeout
+    def refresh(self, now: float, fault: Reason | None) -> None:
+        self.expires, self.fault = now + self.timeout, fault

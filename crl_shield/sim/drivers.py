@@ -43,7 +43,7 @@ class RandomDriver(_Seeded):
 
 
 class FlatOutDriver(_Seeded):
-    """Full speed ahead, weaving. When held up, it backs off, turns to open space, and goes again."""
+    """Full speed ahead, weaving. When held up, it backs off and turns to open space."""
 
     _moving_at = _held_at = -math.inf
     _heading = 0.0

@@ -14,7 +14,7 @@ require("sim", "gymnasium")
 import gymnasium  # noqa: E402
 
 
-class DriveEnv(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
+class DriveEnv(gymnasium.Env[Any, np.ndarray]):
     """Drive as far as possible without damage. One step is one control period.
 
     Action: (v, ω) as shares of the robot's limits, each in [−1, 1].

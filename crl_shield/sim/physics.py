@@ -150,7 +150,7 @@ class Physics:
         return Odometry(x, y, yaw, cos * vx + sin * vy, angular, cos * vy - sin * vx)
 
     def surround(self, x: float, y: float, slack: float) -> None:
-        """Have a body for each obstacle that the robot at (x, y) can touch within `slack` metres."""
+        """Have a body for each obstacle that the robot can touch within `slack` m of (x, y)."""
         if math.dist((x, y), self._centre) < _ROAM:
             return
         self._centre = (x, y)

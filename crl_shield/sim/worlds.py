@@ -26,7 +26,8 @@ def room(rng: Generator, radius: float) -> World:
         if rng.random() < 0.5:
             things.append(cylinder(x, y, rng.uniform(0.03, 0.35)))
         else:
-            things.append(box(x, y, *rng.uniform(0.05, (1.5, 0.7)), rng.uniform(0, np.pi)))
+            length, width = rng.uniform(0.05, (1.5, 0.7))
+            things.append(box(x, y, length, width, rng.uniform(0, np.pi)))
     return _enclosed(things, size, rng, radius)
 
 

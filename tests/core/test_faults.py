@@ -1,0 +1,229 @@
+import math
+import subprocess
+import sys
+
+import pytest
+from scenes import Scene, wall
+
+from crl_shield import Reason, Shield
+from crl_shield.errors import InputError
+from crl_shield.messages import Odometry
+from crl_shield.shield.stream import Stream
+
+
+def test_at_start_up_it_names_what_is_missing():
+    scene = Scene()
+    assert scene.shield.tick(scene.now) == (0, 0, Reason.STARTING, 0)
+    assert scene.ask(1.0) == (0, 0, Reason.NO_ODOMETRY, 0)
+    scene.odometry()
+    assert scene.ask(1.0) == (0, 0, Reason.NO_SCAN, 0)
+    assert scene.sense().ask(1.0).reason is Reason.SAFE
+
+
+@pytest.mark.parametrize(("wait", "reason"), [(0.24, Reason.OBSTACLE), (0.26, Reason.NO_SCAN)])
+def test_a_scan_waits_for_the_first_odometry_while_it_is_fresh(wait, reason):
+    scene = Scene(wall(0.3))
+    scene.shield.scan(scene.now, scan := scene.scan())
+    scan.ranges[:] = 9  # the caller reuses its buffer
+    scene.now += wait
+    scene.odometry()
+    assert scene.ask(2.0).reason is reason
+
+
+def test_odometry_and_scans_each_time_out():
+    scene = Scene().sense()
+    assert scene.shield.filter(scene.now + 0.149, 1, 0).reason is Reason.SAFE
+    assert scene.shield.tick(scene.now + 0.151)[:3] == (0, 0, Reason.STALE_ODOMETRY)
+    scene.sense(after=0.16).roll(0, 0, 0.24, scans=False)
+    assert scene.ask(1.0).reason is Reason.SAFE
+    assert scene.roll(0, 0, 0.02, scans=False).ask(1.0)[:3] == (0, 0, Reason.STALE_SCAN)
+    assert scene.sense().ask(1.0).reason is Reason.SAFE
+
+
+def test_a_scan_is_not_placed_by_stale_odometry():
+    scene = Scene(wall(1.0)).sense(2.0)
+    scene.now += 0.3
+    scene.shield.scan(scene.now, scene.scan())
+    scene.odometry()
+    assert scene.ask(0.1).reason is Reason.SAFE
+    assert scene.shield.inputs.obstacles.hits[:, 0] == pytest.approx(1.254, abs=0.001)
+
+
+def test_repeated_messages_do_not_keep_a_sensor_alive():
+    scene = Scene().sense()
+    scan, odometry = scene.scan(), Odometry(0, 0, 0, 0, 0, 0, scene.now)
+    for _ in range(14):
+        scene.roll(0, 0, 0.02, scans=False).shield.scan(scene.now, scan)
+    assert scene.ask(1.0).reason is Reason.STALE_SCAN
+    for _ in range(9):
+        scene.now += 0.02
+        scene.shield.odometry(scene.now, odometry)
+    assert scene.ask(1.0).reason is Reason.STALE_ODOMETRY
+
+
+@pytest.mark.parametrize("field", Odometry._fields)
+def test_odometry_with_nan_is_ignored(field):
+    scene = Scene().sense()
+    scene.now += 0.2
+    scene.shield.odometry(scene.now, Odometry(0, 0, 0, 0, 0)._replace(**{field: math.nan}))
+    assert scene.ask(1.0).reason is Reason.STALE_ODOMETRY
+
+
+@pytest.mark.parametrize("offset", [None, 0.0, -0.1, -3.0, 0.4, 9e6])
+def test_age_goes_by_arrival_and_skew_is_reported(offset):
+    stream = Stream(0.25, Reason.NO_SCAN)
+    for now in (100.0, 100.1, 100.2):
+        taken = stream.taken(now, 0.0 if offset is None else now + offset)
+        assert taken == pytest.approx(now - 0.1 if offset == -0.1 else now, abs=1e-6)
+    assert stream.skew == pytest.approx(0 if offset in (None, -0.1) else -offset, abs=1e-6)
+
+
+def test_late_messages_are_dropped_until_they_are_clearly_a_skewed_clock():
+    stream = Stream(0.25, Reason.NO_SCAN)
+    assert stream.taken(100.0, 100.0) == 100.0
+    assert stream.taken(100.375, 100.125) == 100.125
+    assert stream.taken(100.5, 100.1) is None
+    assert stream.taken(100.75, 100.25) is None
+    assert stream.taken(101.0, 101.0) == 101.0
+    assert [stream.taken(t, t - 50) for t in (102.0, 102.875, 103.0)] == [None, None, 103.0]
+    assert stream.skew == 50
+    assert (stream.taken(103.125, 103.0), stream.skew) == (103.0, 0)
+
+
+def test_a_skewed_clock_may_drift():
+    stream = Stream(0.25, Reason.NO_SCAN)
+    ages = [t / 10 - stream.taken(t / 10, 5 + t / 10 * 0.999) for t in range(1000, 9000)]
+    assert min(ages) >= 0
+    assert max(ages) < 0.01
+
+
+@pytest.mark.parametrize("command", [(math.nan, 0), (0, math.nan), (math.inf, 0), (0, -math.inf)])
+def test_a_command_that_is_not_a_number_stops_the_robot(command):
+    scene = Scene().sense()
+    scene.ask(1.0)
+    assert scene.ask(*command)[:3] == (0, 0, Reason.INVALID_COMMAND)
+    assert scene.shield.tick(scene.now)[:3] == (0, 0, Reason.INVALID_COMMAND)
+
+
+def test_a_command_is_checked_again_then_times_out_then_the_shield_goes_quiet():
+    scene = Scene().sense()
+    scene.ask(2.0, 0.1)
+    assert scene.roll(0, 0, 0.2).shield.tick(scene.now)[:3] == (2.0, 0.1, Reason.SAFE)
+    scene.place(wall(0.5))
+    assert scene.roll(0, 0, 0.28).shield.tick(scene.now).reason is Reason.OBSTACLE
+    assert scene.roll(0, 0, 0.04).shield.tick(scene.now)[:3] == (0, 0, Reason.COMMAND_TIMEOUT)
+    assert scene.roll(0, 0, 0.96).shield.tick(scene.now).reason is Reason.COMMAND_TIMEOUT
+    assert scene.roll(0, 0, 0.04).shield.tick(scene.now) is None
+
+
+def test_without_any_command_it_goes_quiet_after_a_second():
+    shield = Scene().shield
+    assert [shield.tick(t) is None for t in (5.0, 5.99, 6.0, 60.0)] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("jump", [-0.001, -50.0, 0.51, 1e6])
+def test_a_clock_jump_stops_the_robot_until_data_is_fresh(jump):
+    scene = Scene().sense()
+    scene.ask(1.0)
+    scene.now += jump
+    assert scene.shield.tick(scene.now)[:3] == (0, 0, Reason.CLOCK_JUMP)
+    assert scene.roll(0, 0, 0.48).ask(1.0)[:3] == (0, 0, Reason.CLOCK_JUMP)
+    assert scene.roll(0, 0, 0.04).ask(1.0).reason is Reason.SAFE
+
+
+def test_old_data_does_not_outlive_a_clock_jump():
+    scene = Scene().sense()
+    scene.shield.tick(50.0)
+    assert scene.shield.filter(50.6, 1.0, 0.0).reason is Reason.NO_ODOMETRY
+    assert scene.shield.filter(math.nan, 1.0, 0.0)[:2] == (0, 0)
+
+
+def test_a_paused_clock_stops_the_robot_even_if_data_keeps_coming():
+    scene = Scene().sense()
+    scene.shield.pause(scene.now)
+    assert scene.sense(after=0).ask(1.0)[:3] == (0, 0, Reason.CLOCK_PAUSED)
+    assert scene.roll(0, 0, 0.4).ask(1.0).reason is Reason.CLOCK_PAUSED
+    assert scene.roll(0, 0, 0.2).ask(1.0).reason is Reason.SAFE
+
+
+@pytest.mark.parametrize(
+    ("pose", "reset"),
+    [((1.12, 1, 0), False), ((1, 1.14, 0), True), ((1, 1, 0.25), False), ((1, 1, -0.27), True)],
+)
+def test_after_a_jump_in_odometry_it_waits_for_a_new_scan(pose, reset):
+    scene = Scene()
+    scene.pose = (1, 1, math.tau)
+    scene.sense()
+    scene.pose = pose
+    assert scene.roll(0, 0, 0.02, scans=False).ask(1.0).reason is (
+        Reason.NO_SCAN if reset else Reason.SAFE
+    )
+
+
+def test_an_internal_error_stops_the_robot_and_is_logged(caplog):
+    scene = Scene().sense()
+    tables, scene.shield.tables = scene.shield.tables, None
+    assert scene.ask(1.0)[:3] == (0, 0, Reason.INTERNAL_ERROR)
+    assert "TypeError" in caplog.text
+    scene.shield.tables = tables
+    assert scene.ask(1.0).reason is Reason.SAFE
+
+
+def test_an_emergency_stop_holds_and_the_old_command_does_not_return():
+    scene = Scene().sense()
+    scene.shield.emergency_stop = True
+    assert scene.ask(1.0)[:3] == (0, 0, Reason.EMERGENCY_STOP)
+    scene.shield.emergency_stop = False
+    scene.shield.forget_command()
+    assert scene.shield.tick(scene.now)[:2] == (0, 0)
+
+
+@pytest.mark.parametrize("budget", [0, 2, None])
+def test_damage_beyond_the_budget_latches_a_stop(budget):
+    scene = Scene(**({} if budget is None else {"damage_budget": budget})).sense()
+    for _ in range(5 if budget is None else budget):
+        scene.shield.damage(scene.now)
+        assert scene.roll(0, 0, 0.48).ask(0.0).reason is Reason.DAMAGE
+        assert scene.roll(0, 0, 0.04).ask(0.0).reason is Reason.SAFE
+    scene.shield.damage(scene.now)
+    assert scene.roll(0, 0, 1).ask(0.1)[:3] == (0, 0, Reason.BUDGET_SPENT)
+
+
+def test_a_bumper_that_stays_pressed_is_one_damage_and_the_robot_may_back_off():
+    scene = Scene().sense()
+    for _ in range(4):
+        scene.roll(0, 0, 0.3).shield.damage(scene.now)
+    assert scene.shield.damage_count == 1
+    assert scene.ask(-0.2).reason is Reason.SAFE
+
+
+def test_in_shadow_mode_the_command_that_really_went_out_is_in_flight():
+    for shadow in (False, True):
+        scene = Scene(wall(0.5), shadow=shadow).sense()
+        assert 0 < scene.ask(2.0).linear < 2
+        assert (scene.sense().ask(0.1).linear == 0) == shadow
+
+
+def test_faults_are_told_from_obstacles():
+    assert [reason.value for reason in Reason if not reason.is_fault] == [
+        "safe", "limited", "obstacle", "unseen", "marked", "untried"
+    ]  # fmt: skip
+
+
+def test_a_barrier_is_refused_for_another_robot(write_profile, tmp_path):
+    Shield("jackal").barrier.save(path := tmp_path / "jackal.npz")
+    assert Shield("jackal", path).barrier.robot["name"] == "jackal"
+    with pytest.raises(InputError, match=r"another robot \(jackal\).*name is turtlebot4"):
+        Shield("turtlebot4", path)
+    with pytest.raises(InputError, match=r"limits.linear is 2.5 here and was 2.0"):
+        Shield(write_profile(limits={"linear": 2.5}))
+    with pytest.raises(InputError, match="no barrier is shipped for mine"):
+        Shield(write_profile(name="mine"))
+
+
+def test_the_core_imports_no_ros_simulator_or_torch():
+    code = (
+        "import sys, crl_shield; assert 'numba' not in sys.modules; crl_shield.Shield('jackal');"
+        "assert not {'rclpy', 'pybullet', 'torch', 'gymnasium'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,229 @@
+import math
+
+import numpy as np
+import pytest
+from scenes import FRONT, SIDE, Scene, shipped, wall
+
+from crl_shield import Reason
+from crl_shield.barrier import convex
+from crl_shield.barrier.envelope import Span
+from crl_shield.shield.learning import MAX_LAG
+from crl_shield.shield.marks import MAX_DRIFT, Mark
+from crl_shield.sim.world import cylinder
+
+
+def reach(barrier, speed):
+    """How far beyond its nose the robot expects to go."""
+    rows = barrier.rows(Span(speed, speed, 0, 0))
+    return barrier.envelopes()[rows, 0].max() - barrier.zone[0]
+
+
+def unchanged(scene):
+    return scene.shield.barrier is shipped() and not scene.shield.inputs.marks.marks
+
+
+def test_an_ordinary_stop_teaches_nothing():
+    assert unchanged(Scene().brake(2.0, 4.0))
+
+
+def test_a_long_stop_enlarges_the_barrier_at_once_and_at_every_speed():
+    scene = Scene().brake(1.1, 1.2)
+    driven, barrier = scene.pose[0], scene.shield.barrier
+    overrun = driven - reach(shipped(), 1.1)
+    assert overrun > 0.2
+    assert barrier.sweeps[barrier.rows(Span(1.1, 1.1, 0, 0)), 0].max() >= driven + FRONT
+    assert (barrier.envelopes() >= shipped().envelopes()).all()
+    for speed, factor in ((0.4, 1), (1.1, 1), (2.0, 2 / 1.1)):
+        lag = barrier.lag[barrier.rows(Span(-speed, -speed, 0, 0))]
+        assert lag == pytest.approx(2 * overrun / 1.1 * factor, rel=0.05)
+    assert barrier.lag.max() == barrier.lag[-1] == pytest.approx(4 * overrun / 1.1, rel=0.05)
+    assert Scene(wall(0.7)).sense().ask(1.1).reason is Reason.SAFE
+    assert Scene(wall(0.7), barrier=barrier).sense().ask(1.1).reason is Reason.OBSTACLE
+    assert scene.brake(1.1, 1.2).shield.barrier is barrier
+
+
+def test_a_still_longer_stop_adds_to_what_was_learned_up_to_a_limit():
+    scene = Scene().brake(1.1, 2.0)
+    first = scene.shield.barrier
+    scene.pose = (0.0, 0.0, 0.0)
+    second = scene.brake(1.1, 0.4).shield.barrier
+    assert reach(second, 0.4) > reach(first, 0.4) > reach(shipped(), 0.4)
+    assert second.lag.max() == MAX_LAG
+
+
+@pytest.mark.parametrize(("overrun", "learns"), [(0.015, False), (0.025, True)])
+def test_half_the_margin_is_left_to_noise(overrun, learns):
+    scene = Scene().sense(0.2)
+    scene.ask(0.2)
+    scene.roll(0.2, 0, 0.04).ask(0.0)
+    scene.roll(0.2, 0, 0.2).roll((reach(shipped(), 0.2) + overrun - 0.048) / 0.1, 0, 0.1)
+    assert unchanged(scene)
+    assert unchanged(scene.roll(0, 0, 0.04)) != learns
+    # A slow stop says little about speed, so its lag is reckoned as at a quarter of the top.
+    assert scene.shield.barrier.lag.min() == pytest.approx(learns * 2 * overrun / 0.5, abs=0.01)
+
+
+def test_a_stop_that_is_cut_short_by_a_new_command_still_teaches():
+    scene = Scene().sense(1.1)
+    scene.ask(1.1)
+    scene.roll(1.1, 0, 0.04).ask(0.0)
+    scene.roll(1.1, 0, 0.2).roll(0.9, 0, 0.3).ask(0.5)
+    assert not unchanged(scene.roll(0.5, 0, 0.02))
+
+
+def test_a_long_spin_teaches_too():
+    scene = Scene().sense(0, 0.5)
+    scene.ask(0, 0.5)
+    scene.roll(0, 0.5, 0.04).ask(0.0)
+    assert not unchanged(scene.roll(0, 0.5, 0.3).roll(0, 0.3, 0.2).roll(0, 0, 0.1))
+
+
+def test_nothing_is_learned_when_frozen_in_shadow_or_from_a_late_brake_command():
+    assert unchanged(Scene(learning=False).brake(1.1, 1.2))
+    assert unchanged(Scene(shadow=True).brake(1.1, 1.2))
+    assert unchanged(Scene().brake(1.1, 1.2, late=0.08))
+    assert not unchanged(Scene().brake(1.1, 1.2, late=0.06))
+
+
+def test_in_the_background_lessons_wait():
+    scene = Scene(background=True).brake(1.1, 1.2)
+    scene.place(wall(0.1 + scene.pose[0]))
+    scene.sense().ask(0.1)
+    scene.shield.damage(scene.now)
+    assert unchanged(scene)
+    scene.shield.learn()
+    assert scene.shield.barrier.lag.any()
+    assert scene.shield.barrier.overhang.any()
+
+
+@pytest.mark.parametrize(
+    "event",
+    ["jump", "sidestep", "twist", "shove", "carried", "carried far", "gap", "clock", "pause"],
+)
+def test_glitches_and_being_moved_teach_nothing(event):
+    scene = Scene().sense(0.5)
+    scene.ask(0.5)
+    scene.roll(0.5, 0, 0.04).ask(0.0)
+    scene.roll(0.5, 0, 0.1)
+    x = scene.pose[0]
+    scene.pose = {"jump": (x + 0.5, 0, 0), "sidestep": (x, 0.05, 0), "twist": (x, 0, 0.2)}.get(
+        event, scene.pose
+    )
+    if event in ("gap", "clock"):
+        scene.pose, scene.now = (x + 0.1, 0, 0), scene.now + (0.2 if event == "gap" else -9)
+    if event == "pause":
+        scene.shield.pause(scene.now)
+    motion = {"shove": (0.9, 0.2), "carried": (0.5, 1), "carried far": (0.5, 5.2)}
+    speed, seconds = motion.get(event, (0.4, 0.3))
+    assert unchanged(scene.roll(speed, 0, seconds, scans=False).roll(0, 0, 0.2))
+
+
+def bump(scene, linear, angular=0.0):
+    """Damage while following a command, and the wait that follows it."""
+    assert any(scene.sense().ask(linear, angular)[:2])
+    scene.shield.damage(scene.now)
+    scene.roll(0, 0, 0.02).shield.tick(scene.now)
+    return scene.roll(0, 0, 0.5)
+
+
+def test_a_bump_at_rest_teaches_nothing():
+    scene = Scene(wall(0.4)).brake(0.2, 4.0).sense()
+    scene.shield.damage(scene.now)
+    assert unchanged(scene)
+
+
+def test_damage_teaches_nothing_when_frozen_or_with_a_dead_sensor():
+    assert unchanged(bump(Scene(learning=False), 0.2))
+    scene = Scene().sense()
+    scene.ask(0.2)
+    scene.shield.damage(scene.now + 0.2)
+    assert unchanged(scene)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_damage_from_an_overhanging_load_enlarges_the_zone_on_that_side(way):
+    scene = Scene(wall(0.15, 1 + (0 if way > 0 else math.pi)))
+    scene.pose = (0.0, 0.0, 1.0)
+    bump(scene, way * 0.2)
+    front, left, back, right = scene.shield.barrier.overhang[:: convex.DIRECTIONS // 4]
+    assert (front if way > 0 else back) == pytest.approx(0.17, abs=0.012)
+    assert max(left, right, back if way > 0 else front) < 0.01
+    assert not scene.shield.inputs.marks.marks
+    assert scene.ask(way * 0.2)[:3] == (0, 0, Reason.OBSTACLE)
+    assert scene.ask(-way * 0.2).reason is Reason.SAFE
+
+
+def test_damage_always_enlarges_the_barrier_even_inside_what_it_knew():
+    scene = bump(Scene(wall(0.15)), 0.2)
+    before = scene.shield.barrier.overhang[0]
+    scene.place(wall(0.4))
+    scene.sense().ask(0.2)
+    scene.place(wall(0.05))
+    scene.sense().shield.damage(scene.now)
+    assert scene.shield.barrier.overhang[0] == pytest.approx(before + 0.01)
+
+
+def test_damage_while_turning_blames_what_the_corner_swung_towards():
+    scene = bump(Scene(cylinder(0.24, SIDE + 0.14, 0.02), cylinder(0.24, -SIDE - 0.1, 0.02)), 0, 0.3)
+    overhang = scene.shield.barrier.overhang
+    assert (overhang[32], overhang[96]) == pytest.approx((0.14, 0), abs=0.015)
+
+
+def test_damage_at_the_end_of_a_long_stop_teaches_the_stop():
+    scene = Scene().sense(1.1)
+    scene.ask(1.1)
+    scene.roll(1.1, 0, 0.04).ask(0.0)
+    scene.roll(1.1, 0, 0.2).roll(0.9, 0, 0.3).shield.damage(scene.now)
+    assert scene.shield.barrier.lag.all()
+
+
+@pytest.mark.parametrize("things", [[], [wall(0.33)], [wall(0.1, math.pi)], [wall(0.1, math.pi / 2, SIDE)]])
+def test_damage_that_the_lidar_cannot_explain_marks_the_place(things):
+    scene = bump(Scene(*things), 0.2)
+    assert scene.shield.barrier is shipped()
+    assert scene.shield.inputs.marks.marks == [pytest.approx(Mark(0.256, 0, 0, 0.667), abs=0.002)]
+    assert scene.ask(0.2)[:3] == (0, 0, Reason.MARKED)
+    assert scene.ask(-0.05).reason is Reason.SAFE
+
+
+def test_it_slows_for_a_mark_and_does_not_steer_round_it():
+    scene = Scene()
+    scene.pose = (1.0, 2.0, math.pi / 2)
+    bump(scene, -0.2).roll(0.5, 0, 1.0).roll(0, 0, 0.1)
+    sent = scene.ask(-2.0)
+    assert (sent.angular, sent.reason) == (0, Reason.MARKED)
+    assert -1.2 < sent.linear < -0.5
+
+
+@pytest.mark.parametrize("turn", [1, -1])
+def test_a_mark_from_turning_on_the_spot_leaves_a_way_out(turn):
+    scene = bump(Scene(), 0, turn * 1.0)
+    corners = [(0.173 * turn, 0.217, math.pi / 2, 0.083), (-0.173 * turn, -0.217, -math.pi / 2, 0.083)]
+    assert np.array(scene.shield.inputs.marks.marks)[:, :4] == pytest.approx(np.array(corners), abs=0.002)
+    assert scene.ask(0, turn * 0.5)[:3] == (0, 0, Reason.MARKED)
+    assert scene.ask(0, -turn * 0.3).reason is Reason.SAFE
+
+
+def test_a_mark_comes_nearer_as_odometry_drifts():
+    scene = bump(Scene(), 0.2)
+    scene.roll(-2, 0, 1, scans=False).roll(2, 0, 0.6, scans=False)
+    (mark,) = scene.shield.inputs.marks.marks
+    assert 2.7 <= mark.driven <= 3.2
+    x, y = scene.shield.inputs.obstacles.points[:2]
+    nearer = 3 * 0.003 * math.sqrt(mark.driven)
+    assert x == pytest.approx(mark.x - nearer)
+    assert (y.min(), y.max()) == pytest.approx((-0.667 - nearer, 0.667 + nearer), abs=0.001)
+    assert 0.019 < np.diff(y).max() <= 0.02
+    assert mark._replace(driven=1e9).points(0.02, 0.003)[0, 0] == pytest.approx(mark.x - MAX_DRIFT)
+
+
+@pytest.mark.parametrize(
+    ("pose", "clock", "kept"),
+    [((9, 0, 0), 0, False), ((0, 0, 0), -50, False), ((3, 1, 0), -50, True), ((9, 1, 0), -50, False)],
+)
+def test_marks_go_when_the_odometry_frame_resets(pose, clock, kept):
+    scene = Scene()
+    scene.pose = (2.0, 1.0, 0.0)
+    bump(scene, 0.2)
+    scene.pose, scene.now = pose, scene.now + clock
+    assert bool(scene.sense().shield.inputs.marks.marks) == kept

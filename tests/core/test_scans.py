@@ -1,0 +1,240 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scenes import FRONT, SIDE, Scene, profile_of, wall
+
+from crl_shield import Reason
+from crl_shield.profile import Mount
+from crl_shield.shield.scans import MAX_BEAMS, MISSES
+from crl_shield.sim.world import box, cylinder
+
+THINGS = [box(0.9, 0.1, 0.2, 0.9), cylinder(-0.7, -0.1, 0.15)]
+COMMANDS = [(2.0, 0.0), (-2.0, 0.0), (0.2, 0.5)]
+
+
+def decisions(scene, change=lambda scan: scan):
+    results = []
+    for command in COMMANDS:
+        scene.shield.reset()
+        scene.odometry()
+        scene.shield.scan(scene.now, change(scene.scan()))
+        results.append(scene.ask(*command)[:3])
+    return results
+
+
+@pytest.fixture(scope="module")
+def expected():
+    results = decisions(Scene(*THINGS, hall=[]))
+    assert [r[2] for r in results] == [Reason.OBSTACLE, Reason.OBSTACLE, Reason.SAFE]
+    return results
+
+
+@pytest.mark.parametrize("code", [0.0, math.nan, math.inf, 21.0, -1.0])
+@pytest.mark.parametrize("range_min", [0.0, 0.05])
+def test_every_way_to_write_no_return_gives_the_same_decision(expected, code, range_min):
+    def recode(scan):
+        ranges = np.where(np.isinf(scan.ranges), code, scan.ranges)
+        return scan._replace(ranges=ranges, range_min=range_min)
+
+    assert decisions(Scene(*THINGS, hall=[]), recode) == expected
+
+
+@pytest.mark.parametrize(
+    "mount", [Mount(yaw=math.pi / 2), Mount(0.1, -0.05, -2.0), Mount(-0.1, 0.05, 0.7, True)]
+)
+def test_any_mount_gives_the_same_decision(expected, mount):
+    assert decisions(Scene(*THINGS, hall=[], profile=profile_of(mount=mount))) == expected
+
+
+@given(st.floats(-3, 3), st.floats(-3, 3), st.floats(-7, 7), st.booleans())
+def test_hits_land_on_the_obstacle_from_any_pose(x, y, yaw, upside_down):
+    profile = profile_of(mount=Mount(0.1, 0.05, 1.0, upside_down), beams=90)
+    scene = Scene(cylinder(x + 1, y - 0.5, 0.3), profile=profile, hall=[])
+    scene.pose = (x, y, yaw)
+    hits = scene.sense().shield.inputs.obstacles.hits
+    assert len(hits) > 4
+    assert np.hypot(*(hits - (x + 1, y - 0.5)).T) == pytest.approx(0.3, abs=1e-4)
+
+
+def test_geometry_comes_from_each_message(expected):
+    def rolled(scan):
+        first = scan.angle_min + 100 * scan.angle_increment + math.tau
+        return scan._replace(ranges=np.roll(scan.ranges, -100), angle_min=first)
+
+    def clockwise(scan):
+        last = scan.angle_min + 359 * scan.angle_increment
+        return scan._replace(
+            ranges=list(scan.ranges[::-1]), angle_min=last, angle_increment=-scan.angle_increment
+        )
+
+    def short(scan):
+        return scan._replace(ranges=scan.ranges[1:-1], angle_min=scan.angle_min + scan.angle_increment)
+
+    for change in (rolled, clockwise, short):
+        assert decisions(Scene(*THINGS, hall=[]), change) == expected
+    scene = Scene(*THINGS, hall=[]).sense()
+    scene.profile = profile_of(beams=503)
+    assert scene.sense().ask(*COMMANDS[0])[:3] == expected[0]
+
+
+@pytest.mark.parametrize("reading", [-math.inf, 0.05, 0.01])
+@pytest.mark.parametrize("range_min", [0.05, 0.7])
+def test_too_close_is_an_obstacle(reading, range_min):
+    scene = Scene().sense()
+    scene.now += 0.01
+    scan = scene.scan()._replace(range_min=range_min)
+    scan.ranges[178:183] = reading
+    scene.shield.scan(scene.now, scan)
+    assert scene.shield.inputs.obstacles.hits[:, 0] == pytest.approx(range_min / 2, rel=0.01)
+    assert scene.ask(1.0).reason is Reason.OBSTACLE
+
+
+@pytest.mark.parametrize("reading", [math.inf, math.nan, 0.0, 0.05, -math.inf])
+@pytest.mark.parametrize("open_field", [False, True])
+def test_a_blind_lidar_stops_the_robot_unless_the_field_is_open(reading, open_field):
+    scene = Scene(profile=profile_of(open_field=open_field)).sense()
+    scene.now += 0.01
+    scene.shield.scan(scene.now, scene.scan()._replace(ranges=np.full(360, reading)))
+    fine = open_field and reading not in (0.05, -math.inf)
+    assert scene.ask(1.0).reason is (Reason.SAFE if fine else Reason.BLIND_LIDAR)
+    assert scene.sense().ask(1.0).reason is Reason.SAFE
+
+
+def test_a_return_at_the_maximum_range_is_a_return():
+    scene = Scene().sense()
+    scene.shield.scan(scene.now, scene.scan()._replace(ranges=np.full(360, 20.0), stamp=0))
+    assert scene.ask(1.0).reason is Reason.SAFE
+
+
+def test_it_does_not_drive_faster_than_it_can_see():
+    scene = Scene(cylinder(0, 0.7, 0.05), profile=profile_of(range_max=0.9))
+    assert 0.5 < scene.sense().ask(2.0).linear < 1.5
+    count = len(scene.shield.inputs.obstacles.hits)
+    assert len(scene.sense().shield.inputs.obstacles.hits) == count == 360
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"ranges": np.ones(1)},
+        {"ranges": np.ones(MAX_BEAMS + 1)},
+        {"angle_min": math.nan},
+        {"angle_increment": 0.0},
+        {"angle_increment": 1.0},
+        {"angle_increment": math.nan},
+        {"range_min": -0.1},
+        {"range_max": 0.05},
+        {"stamp": math.inf},
+    ],
+)
+def test_a_malformed_scan_stops_the_robot(change):
+    scene = Scene().sense()
+    scene.shield.scan(scene.now, scene.scan()._replace(**change))
+    assert scene.ask(1.0)[:3] == (0, 0, Reason.INVALID_SCAN)
+
+
+@pytest.mark.parametrize("frame", ["laser", "/laser", "robot1/laser", "base_scan", "laser/x"])
+def test_a_scan_from_another_frame_stops_the_robot(frame):
+    scene = Scene().sense()
+    scene.shield.scan(scene.now, scene.scan()._replace(frame=frame, stamp=0))
+    right = frame.endswith("laser")
+    assert scene.ask(1.0).reason is (Reason.SAFE if right else Reason.WRONG_FRAME)
+
+
+def burger_at_a_post():
+    scene = Scene(cylinder(0.2, 0, 0.02), wall(1.5), profile=profile_of("turtlebot3_burger"))
+    scene.sense().roll(0.2, 0, 0.6).roll(0, 0, 1.0)
+    assert not scene.scan().ranges[175:185].any()
+    return scene
+
+
+def test_an_obstacle_inside_the_minimum_range_stays_occupied():
+    scene = burger_at_a_post()
+    assert scene.ask(0.2)[:3] == (0, 0, Reason.OBSTACLE)
+    scene.place(wall(1.5))
+    assert scene.sense().ask(0.2).reason is Reason.SAFE
+
+
+def test_it_stays_occupied_through_a_reset_of_odometry_and_of_the_clock():
+    scene = burger_at_a_post()
+    scan = scene.scan()._replace(stamp=0)
+    scene.pose, scene.now = (5.0, -3.0, 2.0), 10.0
+    for _ in range(7):
+        scene.now += 0.1
+        scene.odometry()
+        scene.shield.scan(scene.now, scan)
+    assert scene.ask(0.2)[:3] == (0, 0, Reason.OBSTACLE)
+    assert scene.ask(-0.2).reason is Reason.SAFE
+
+
+def test_a_dropout_does_not_clear_an_obstacle_at_once():
+    scene = Scene(wall(0.3), hall=[wall(5, math.pi)]).sense()
+    scene.place()
+    reasons = [scene.sense().ask(2.0).reason for _ in range(MISSES)]
+    assert reasons == [Reason.OBSTACLE] * (MISSES - 1) + [Reason.SAFE]
+
+
+def test_unseen_is_not_free_but_where_it_has_been_is():
+    scene = Scene(profile=profile_of("jackal_front_lidar"))
+    scene.pose = (-0.3, 0.2, 2.0)
+    assert scene.sense().ask(-0.5)[:3] == (0, 0, Reason.UNSEEN)
+    assert scene.ask(0, 2.0).reason is Reason.UNSEEN
+    assert scene.afresh(2.0).reason is Reason.SAFE
+    scene.roll(2.0, 0, 0.5).roll(0, 0, 0.1).ask(0)
+    scene.roll(0, 0, 0.16)
+    assert scene.ask(-0.5).reason is scene.ask(0, 2.0).reason is Reason.SAFE
+    assert -2 < scene.roll(0, 0, 0.16).ask(-2.0).linear < -0.5
+
+
+def test_creeping_does_not_win_any_unseen_ground():
+    scene = Scene(profile=profile_of("jackal_front_lidar")).sense()
+    obstacles = scene.shield.inputs.obstacles
+
+    def nearest_behind():
+        x, y = obstacles.points[:2]
+        return x[(np.abs(y) < 0.1) & (x < 0)].max()
+
+    assert -FRONT - 0.1 < (before := nearest_behind()) < -FRONT - 0.04
+    scene.pose = (before + FRONT + 0.02, 0.0, 0.0)
+    scene.sense(after=0.1)
+    assert nearest_behind() == before
+
+
+def test_what_was_seen_survives_a_larger_barrier():
+    scene = Scene(profile=profile_of("jackal_front_lidar"))
+    scene.pose = (-1.5, -0.2, 0.0)
+    scene.sense().roll(2.0, 0, 0.5).roll(0, 0, 0.1)
+    larger = scene.shield.barrier.copy()
+    larger.lag += 0.2
+    scene.shield.use(larger)
+    assert scene.sense().ask(-0.5).reason is Reason.SAFE
+
+
+def test_an_obstacle_in_a_blind_sector_stays_occupied_until_far_behind():
+    scene = Scene(cylinder(0.6, 0, 0.05), profile=profile_of("jackal_front_lidar"))
+    scene.sense().roll(0, math.pi, 1.0).roll(0, 0, 1.0)
+    assert scene.ask(-1.5).reason is Reason.OBSTACLE
+    assert not len(scene.roll(2, 0, 1.2).shield.inputs.obstacles.hits)
+
+
+def test_the_robots_own_posts_are_masked_and_count_as_unseen():
+    post = cylinder(0.1, 0.1, 0.02)
+    assert Scene(post).sense().ask(1.0).reason is Reason.OBSTACLE
+    scene = Scene(post, profile=profile_of(masked=((0.6, 1.0),)))
+    assert not len(scene.sense().shield.inputs.obstacles.hits)
+    assert scene.ask(-0.5).reason is Reason.SAFE
+    assert scene.afresh(1.5).reason is Reason.UNSEEN
+
+
+def test_two_lidars_cover_for_each_other_and_both_must_be_alive():
+    front = profile_of("jackal_front_lidar").lidar[0]
+    back = replace(front, topic="rear", mount=Mount(-0.12, 0, math.pi))
+    profile = replace(profile_of("jackal_front_lidar"), lidar=(front, back))
+    scene = Scene(wall(0.3, math.pi), wall(0.3), wall(0.5, math.pi / 2, SIDE), profile=profile)
+    for command, reason in ((-0.4, Reason.SAFE), (-2, Reason.OBSTACLE), (2, Reason.OBSTACLE)):
+        assert scene.afresh(command).reason is reason
+    assert scene.roll(0, 0, 0.3).ask(0.1).reason is Reason.STALE_SCAN

@@ -112,21 +112,19 @@ class Runner:
 
 
 class Screener(Runner):
-    """Counts a tuning's timeouts, and gives up at its first crash or once it cannot win."""
+    """Counts a tuning's timeouts, and gives up at its first crash."""
 
     def __init__(self, courses: list[Course], seed: int) -> None:
         super().__init__(courses, seed)
         self._order = list(range(len(courses)))
 
-    def __call__(self, job: tuple[Tuning, float, float]) -> tuple[float, float]:
-        tuning, patience, to_beat = job
+    def __call__(self, tuning: Tuning) -> tuple[float, float]:
         timeouts = seconds = 0.0
         for index in list(self._order):
-            run = self.run(tuning, index, patience)
+            run = self.run(tuning, index, STALLED)
             timeouts, seconds = timeouts + (run.outcome == "timeout"), seconds + run.seconds
             if run.outcome == "crash":  # this world is likely to catch the next tuning too
                 self._order.insert(0, self._order.pop(self._order.index(index)))
-            if run.outcome == "crash" or timeouts > to_beat:
                 return math.inf, math.inf
         return timeouts, seconds
 
@@ -139,8 +137,7 @@ def run_all(courses: list[Course], seed: int, kind: str | Tuning) -> list[Run]:
 def tune(courses: list[Course], seed: int) -> tuple[Tuning, list[Run]]:
     """The tuning with no crash and the fewest timeouts on these very worlds; then the fastest."""
     tunings = [Tuning(*values) for values in itertools.product(HORIZONS, PADDINGS, MIN_POINTS)]
-    jobs = [(tuning, STALLED, math.inf) for tuning in tunings]
-    scores = list(run_jobs(partial(Screener, courses, seed), jobs, label="sweep"))
+    scores = list(run_jobs(partial(Screener, courses, seed), tunings, label="sweep"))
     for score, tuning in sorted(zip(scores, tunings, strict=True)):
         if math.isfinite(score[0]):
             runs = run_all(courses, seed, tuning)

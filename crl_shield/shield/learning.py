@@ -42,9 +42,7 @@ def explain(
     suspects = ~passing & (distance <= MAX_OVERHANG)
     for point in np.flatnonzero(suspects):
         same_surface = np.abs(local - local[point]) < 2 * distance[point]
-        suspects[point] = not (
-            passing & same_surface & (distance < distance[point])
-        ).any()
+        suspects[point] = not (passing & same_surface & (distance < distance[point])).any()
     if not suspects.any():
         return None
     nearest = suspects & (distance <= distance[suspects].min() + margin / 2)

@@ -42,7 +42,9 @@ def _marks_for(pose: Pose, linear: float, angular: float, zone: np.ndarray) -> l
     else:
         # The two corners that swing outwards. Marking more would wall the robot in.
         half = radius / 4
-        on_left, on_right = (front - half, half - back) if angular > 0 else (half - back, front - half)
+        on_left, on_right = (
+            (front - half, half - back) if angular > 0 else (half - back, front - half)
+        )
         lines = [((on_left, left, math.pi / 2), half), ((on_right, -right, -math.pi / 2), half)]
     return [Mark(*compose(pose, middle), half_width) for middle, half_width in lines]
 

@@ -32,10 +32,7 @@ class Obstacles:
         self._placements = [lidar.placement for lidar in profile.lidar]
         self._masks = [np.array(lidar.masked, float).reshape(-1, 2) for lidar in profile.lidar]
         # Points are also needed where the robot may be by the time a scan is replaced.
-        self._slack = max(
-            profile.limits.linear * lidar.timeout + math.hypot(*lidar.placement[:2])
-            for lidar in profile.lidar
-        )
+        self._slack = profile.limits.linear * max(lidar.timeout for lidar in profile.lidar)
         self._margin = profile.shield.margin
         self._marks = self._unseen = NONE
         self._hits = [NONE] * len(self._lidars)
@@ -80,16 +77,16 @@ class Obstacles:
         mount_x, mount_y, mount_yaw, sense = self._placements[i]
         x, y, first = compose(base, (mount_x, mount_y, mount_yaw + sense * first))
         step *= sense
-        horizon = tables.reach + self._slack
+        view, cell = tables.reach + self._slack, 1.4 * self._margin  # the cells' margins overlap
+        horizon = view + math.hypot(mount_x, mount_y) + 2 * cell
         self._hits[i] = scans.update_points(
             self._hits[i], beams, x, y, first, step, range_min, range_max, horizon
         )
         if (len(beams) + 2.5) * abs(step) < math.tau or self._masks[i].size or self._seen.size:
-            cell = 1.4 * self._margin  # the margins of neighbouring cells overlap
-            size = 2 * math.ceil(horizon / cell)
+            size = 2 * math.ceil(view / cell)
             # The robot is taken to start with its margin free, but may not claim more by creeping.
             under = tables.zone[::4] + (0 if self._seen.size else self._margin)
-            if len(self._seen) < size:
+            if len(self._seen) != size:
                 self._regrid(size)
             turn = np.exp(1j * base[2]) * _NORMALS
             body = np.stack([turn.real, turn.imag, under], axis=1)

@@ -11,6 +11,8 @@ from numba import njit
 MAX_BEAMS = 1 << 16
 MISSES = 6
 """A point is forgotten after this many scans in a row look at it and get no return."""
+HIDDEN_MISS = 0.02
+"""What a scan counts towards that while the point is hidden."""
 NO_RETURN, UNOBSERVED = np.inf, -1.0
 NEVER = np.iinfo(np.int64).min
 """In the grid of `unseen_frontier`: no cell has been seen here."""
@@ -77,8 +79,9 @@ def update_points(
 ) -> np.ndarray:
     """The (3, n) points (x, y, misses) within `horizon` of a lidar at (x, y) after a scan.
 
-    `first` and `step` are in the odometry frame. An old point goes when its beam has a return, or
-    has had none for MISSES scans. It stays while it is out of view or inside the minimum range.
+    `first` and `step` are in the odometry frame. An old point goes when its beam reaches it, or
+    has had no return for MISSES scans. It stays while it is out of view or inside the minimum
+    range, and for long while something nearer hides it.
     """
     count, before = len(beams), old.shape[1]
     index = np.empty(before, np.int64)
@@ -88,11 +91,13 @@ def update_points(
     n = 0
     for i in range(before):
         beam = beams[index[i]] if index[i] < count else UNOBSERVED
-        if 0 < beam < NO_RETURN:
-            continue
         distance = math.sqrt((old[0, i] - x) ** 2 + (old[1, i] - y) ** 2)
-        # 3 cm: noise hides a surface before it is quite inside the minimum range.
-        misses = old[2, i] + (beam == NO_RETURN and distance > range_min + 0.03)
+        misses = old[2, i]
+        if beam == NO_RETURN:
+            # 3 cm: noise hides a surface before it is quite inside the minimum range.
+            misses += distance > range_min + 0.03
+        elif beam != UNOBSERVED:
+            misses += HIDDEN_MISS if beam < distance - 0.1 else MISSES
         if misses < MISSES and distance < horizon:
             points[0, n], points[1, n], points[2, n] = old[0, i], old[1, i], misses
             n += 1
@@ -123,37 +128,42 @@ def unseen_frontier(
     """Record which cells a scan shows free; return the (3, n) unseen ones next to a seen one.
 
     `seen` is a square grid that wraps round as the robot moves: each entry holds the number of the
-    last cell seen there. `body` has rows (nx, ny, h): n · (p − base) ≤ h is under the robot.
+    cell seen there. Only the disc inside it is kept, for hits are not kept much farther away.
+    `body` has rows (nx, ny, h): n · (p − base) ≤ h is under the robot.
     """
-    size = len(seen)
+    size, count = len(seen), len(beams)
     left, bottom = math.floor(base_x / cell) - size // 2, math.floor(base_y / cell) - size // 2
-    free = np.empty((size, size), np.bool_)
-    index = np.empty(size, np.int64)
-    radius = body[:, 2].max()
+    # One beam alone may be a dropout, or may pass beside something that is in the cell.
+    clear = np.full(count + 1, UNOBSERVED)
+    for k in range(count):
+        clear[k] = min(beams[max(k - 1, 0)], beams[k], beams[min(k + 1, count - 1)])
+    free, index = np.empty((size, size), np.bool_), np.empty(size, np.int64)
+    under, disc = body[:, 2].max() ** 2, (size // 2 * cell) ** 2
     for i in range(size):
-        px, column = (left + i) * cell, seen[(left + i) % size]
+        px, column, row = (left + i) * cell, seen[(left + i) % size], bottom % size
         for j in range(size):
-            index[j] = _beam_at(px - x, (bottom + j) * cell - y, first, step, len(beams))
-        row = bottom % size
+            index[j] = _beam_at(px - x, (bottom + j) * cell - y, first, step, count)
         for j in range(size):
             py, number = (bottom + j) * cell, ((left + i) << 32) + bottom + j
-            if column[row] != number:
-                beam = beams[index[j]] if index[j] < len(beams) else UNOBSERVED
-                dx, dy = px - base_x, py - base_y
-                if (beam > 0 and (px - x) ** 2 + (py - y) ** 2 < beam * beam) or (
-                    dx * dx + dy * dy <= radius * radius
-                    and (body[:, 0] * dx + body[:, 1] * dy <= body[:, 2]).all()
-                ):
-                    column[row] = number
-            free[i, j] = column[row] == number
+            dx, dy, beam = px - base_x, py - base_y, clear[index[j]]
+            free[i, j] = dx * dx + dy * dy < disc and (
+                column[row] == number
+                or (beam > 0 and (px - x) ** 2 + (py - y) ** 2 < beam * beam)
+                or (dx * dx + dy * dy <= under and _inside(body, dx, dy))
+            )
+            column[row] = number if free[i, j] else NEVER
             row = row + 1 if row + 1 < size else 0
     points = np.empty((3, size * size))
     n = 0
     for i in range(1, size - 1):
         for j in range(1, size - 1):
-            if not free[i, j] and (
-                free[i - 1, j] | free[i + 1, j] | free[i, j - 1] | free[i, j + 1]
-            ):
+            beside = free[i - 1, j] | free[i + 1, j] | free[i, j - 1] | free[i, j + 1]
+            if beside and not free[i, j]:
                 points[0, n], points[1, n], points[2, n] = (left + i) * cell, (bottom + j) * cell, 0
                 n += 1
     return points[:, :n].copy()
+
+
+@njit(cache=True)
+def _inside(body: np.ndarray, x: float, y: float) -> bool:
+    return bool((body[:, 0] * x + body[:, 1] * y <= body[:, 2]).all())

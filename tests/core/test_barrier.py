@@ -33,7 +33,9 @@ def test_convex_regions_agree_with_a_box():
     support = convex.hull(BOX)
     assert support[::32] == pytest.approx([0.3, 0.2, 0.2, 0.1])
     assert np.abs(convex.outline(support)[:, None] - BOX).max(axis=2).min(axis=1).max() < 1e-9
-    assert convex.radii(support[None], np.array([0, math.pi / 4]))[0] == pytest.approx([0.3, 0.2828], abs=1e-4)
+    assert convex.radii(support[None], np.array([0, math.pi / 4]))[0] == pytest.approx(
+        [0.3, 0.2828], abs=1e-4
+    )
     points = np.array([[0, 0], [0.5, 0], [0.6, 0.6], [1.3, 0.0]])
     regions = np.array([support, convex.hull(BOX + np.array([1.1, 0]))])
     assert convex.beyond(points, regions) == pytest.approx([0, 0.2, 0.5, 0], abs=1e-3)
@@ -42,7 +44,9 @@ def test_convex_regions_agree_with_a_box():
 @given(st.floats(-2, 2), st.floats(-4, 4))
 def test_a_driven_region_holds_the_moved_points_and_little_more(distance, turn):
     exact = convex.hull(convex.placed(BOX, arc(distance, turn)[-1:]))
-    excess = convex.driven(convex.hull(BOX)[None], np.array([distance]), np.array([turn]))[0] - exact
+    excess = (
+        convex.driven(convex.hull(BOX)[None], np.array([distance]), np.array([turn]))[0] - exact
+    )
     assert -1e-9 <= excess.min() <= excess.max() < 0.007
 
 
@@ -96,7 +100,9 @@ def test_lag_covers_driving_on_both_along_the_arc_and_straight():
     barrier.lag[:] = 0.5
     (row,) = barrier.rows(Span(1.1, 1.1, 1.2, 1.2))
     paths = np.vstack([arc(0.55, turn) for turn in np.linspace(0, 0.6, 9)])
-    assert barrier.envelopes()[row] == pytest.approx(convex.hull(convex.placed(BOX, paths)), abs=0.01)
+    assert barrier.envelopes()[row] == pytest.approx(
+        convex.hull(convex.placed(BOX, paths)), abs=0.01
+    )
     assert barrier.envelopes()[SKID] == pytest.approx(barrier.zone + 1.0)
 
 

@@ -164,7 +164,9 @@ def test_damage_always_enlarges_the_barrier_even_inside_what_it_knew():
 
 
 def test_damage_while_turning_blames_what_the_corner_swung_towards():
-    scene = bump(Scene(cylinder(0.24, SIDE + 0.14, 0.02), cylinder(0.24, -SIDE - 0.1, 0.02)), 0, 0.3)
+    scene = bump(
+        Scene(cylinder(0.24, SIDE + 0.14, 0.02), cylinder(0.24, -SIDE - 0.1, 0.02)), 0, 0.3
+    )
     overhang = scene.shield.barrier.overhang
     assert (overhang[32], overhang[96]) == pytest.approx((0.14, 0), abs=0.015)
 
@@ -177,7 +179,9 @@ def test_damage_at_the_end_of_a_long_stop_teaches_the_stop():
     assert scene.shield.barrier.lag.all()
 
 
-@pytest.mark.parametrize("things", [[], [wall(0.33)], [wall(0.1, math.pi)], [wall(0.1, math.pi / 2, SIDE)]])
+@pytest.mark.parametrize(
+    "things", [[], [wall(0.33)], [wall(0.1, math.pi)], [wall(0.1, math.pi / 2, SIDE)]]
+)
 def test_damage_that_the_lidar_cannot_explain_marks_the_place(things):
     scene = bump(Scene(*things), 0.2)
     assert scene.shield.barrier is shipped()
@@ -198,8 +202,13 @@ def test_it_slows_for_a_mark_and_does_not_steer_round_it():
 @pytest.mark.parametrize("turn", [1, -1])
 def test_a_mark_from_turning_on_the_spot_leaves_a_way_out(turn):
     scene = bump(Scene(), 0, turn * 1.0)
-    corners = [(0.173 * turn, 0.217, math.pi / 2, 0.083), (-0.173 * turn, -0.217, -math.pi / 2, 0.083)]
-    assert np.array(scene.shield.inputs.marks.marks)[:, :4] == pytest.approx(np.array(corners), abs=0.002)
+    corners = [
+        (0.173 * turn, 0.217, math.pi / 2, 0.083),
+        (-0.173 * turn, -0.217, -math.pi / 2, 0.083),
+    ]
+    assert np.array(scene.shield.inputs.marks.marks)[:, :4] == pytest.approx(
+        np.array(corners), abs=0.002
+    )
     assert scene.ask(0, turn * 0.5)[:3] == (0, 0, Reason.MARKED)
     assert scene.ask(0, -turn * 0.3).reason is Reason.SAFE
 
@@ -219,7 +228,12 @@ def test_a_mark_comes_nearer_as_odometry_drifts():
 
 @pytest.mark.parametrize(
     ("pose", "clock", "kept"),
-    [((9, 0, 0), 0, False), ((0, 0, 0), -50, False), ((3, 1, 0), -50, True), ((9, 1, 0), -50, False)],
+    [
+        ((9, 0, 0), 0, False),
+        ((0, 0, 0), -50, False),
+        ((3, 1, 0), -50, True),
+        ((9, 1, 0), -50, False),
+    ],
 )
 def test_marks_go_when_the_odometry_frame_resets(pose, clock, kept):
     scene = Scene()

@@ -72,7 +72,9 @@ def test_geometry_comes_from_each_message(expected):
         )
 
     def short(scan):
-        return scan._replace(ranges=scan.ranges[1:-1], angle_min=scan.angle_min + scan.angle_increment)
+        return scan._replace(
+            ranges=scan.ranges[1:-1], angle_min=scan.angle_min + scan.angle_increment
+        )
 
     for change in (rolled, clockwise, short):
         assert decisions(Scene(*THINGS, hall=[]), change) == expected
@@ -219,6 +221,22 @@ def test_an_obstacle_in_a_blind_sector_stays_occupied_until_far_behind():
     scene.sense().roll(0, math.pi, 1.0).roll(0, 0, 1.0)
     assert scene.ask(-1.5).reason is Reason.OBSTACLE
     assert not len(scene.roll(2, 0, 1.2).shield.inputs.obstacles.hits)
+
+
+def test_where_hits_are_forgotten_nothing_counts_as_free_any_more():
+    scene = Scene(cylinder(0.6, 0, 0.01), profile=profile_of("jackal_front_lidar"))
+    scene.sense().roll(0, math.pi, 1.0).roll(2, 0, 1.2).roll(-2, 0, 1.1).roll(0, 0, 0.1)
+    assert not len(scene.shield.inputs.obstacles.hits)
+    assert scene.ask(-0.1).reason is Reason.UNSEEN
+
+
+def test_an_obstacle_stays_while_something_nearer_hides_it():
+    scene = Scene(cylinder(1.0, 0, 0.02)).sense()
+    scene.place(cylinder(0.6, 0, 0.05))
+    obstacles = scene.shield.inputs.obstacles
+    kept = [scene.sense().shield and obstacles.hits[:, 0].max() > 0.9 for _ in range(302)]
+    assert all(kept[:298])
+    assert not kept[-1]
 
 
 def test_the_robots_own_posts_are_masked_and_count_as_unseen():

@@ -40,7 +40,10 @@ def test_learning_survives_a_restart_and_rolls_back_step_by_step(tmp_path):
         scene.brake(1.1, deceleration)
         store.sync()
         lags.append(scene.shield.barrier.lag)
-    assert sorted(path.name for path in folder.iterdir()) == ["barrier-000001.npz", "barrier-000002.npz"]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "barrier-000001.npz",
+        "barrier-000002.npz",
+    ]
     while lags:
         scene, store = restarted(folder)
         assert np.array_equal(scene.shield.barrier.lag, lags.pop())
@@ -66,7 +69,9 @@ def test_without_a_folder_it_still_learns_and_rolls_back():
     assert scene.shield.barrier is shipped()
 
 
-@pytest.mark.parametrize(("pose", "kept"), [((7.3, -9, 1), True), ((0, 0, 0), False), ((7, 9, 1), False)])
+@pytest.mark.parametrize(
+    ("pose", "kept"), [((7.3, -9, 1), True), ((0, 0, 0), False), ((7, 9, 1), False)]
+)
 def test_marks_and_latches_survive_a_restart_in_the_same_frame(tmp_path, pose, kept):
     scene, store = restarted(tmp_path, (7.0, -9.0, 1.0))
     scene.hall = [(7, -5, 1, 1, 0, 0, 1)]

@@ -1,6 +1,7 @@
 """A robot's profile: the one YAML file that learning, certifying and the nodes all read."""
 
 import math
+import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -207,6 +208,11 @@ def _check(profile: Profile, model: Element) -> None:
     noise = max(lidar.noise for lidar in profile.lidar)
     if profile.shield.margin < 4 * noise:
         raise InputError(f"shield.margin: must be at least 4 × lidar.noise, {4 * noise:g} m")
+    topics = [(f"topics.{key}", name) for key, name in asdict(profile.topics).items()]
+    topics += [("lidar.topic", lidar.topic) for lidar in profile.lidar]
+    for key, name in topics + [("damage.topic", source.topic) for source in profile.damage]:
+        if not re.fullmatch(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", name, re.ASCII):
+            raise InputError(f"{key}: {name!r} is not a ROS topic name")
     if profile.topics.cmd_vel == profile.topics.cmd_vel_in:
         raise InputError("topics.cmd_vel: the same as topics.cmd_vel_in")
 

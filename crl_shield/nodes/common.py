@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 from dataclasses import fields
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import numpy as np
@@ -49,8 +50,13 @@ def subscription(node: Node, kind: Any, topic: str, callback: Any, qos: Any) -> 
 
 def declare(node: Node, cls: type[T]) -> T:
     """Declare the fields of `cls` as read-only parameters, and check what they were set to."""
-    values = {}
-    for spec in fields(cls):  # type: ignore[arg-type]
+    declared = fields(cls)  # type: ignore[arg-type]
+    known = [spec.name for spec in declared]
+    # rclpy ignores a parameter that is not declared. A misspelt one is refused here instead.
+    values = {
+        name: None for name in node._parameter_overrides if get_close_matches(name, known, 1, 0.75)
+    }
+    for spec in declared:
         # Dynamic typing leaves the checking to `parse`, which takes 2 for 2.0 and names the key.
         descriptor = ParameterDescriptor(
             description=spec.metadata["meaning"], read_only=True, dynamic_typing=True

@@ -33,6 +33,7 @@ def load_map(path: Path) -> tuple[World, np.ndarray]:
     try:
         if isinstance(values, dict):  # map_server ignores the keys that other tools add
             values = {key.name: values.get(key.name) for key in fields(MapFile)}
+            values["mode"] = str(values["mode"] or "trinary").lower()
         spec = parse(MapFile, values)
         if len(spec.origin) != 3:
             raise InputError("origin: expected [x, y, yaw]")

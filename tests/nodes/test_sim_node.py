@@ -1,0 +1,47 @@
+import math
+
+import pytest
+from geometry_msgs.msg import PoseStamped, TwistStamped
+from nav_msgs.msg import Odometry
+from remote import Peer
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import LaserScan
+from std_msgs.msg import Bool
+from std_srvs.srv import Trigger
+
+from crl_shield.nodes import common
+
+
+def test_the_simulator_node_drives_crashes_and_resets():
+    with Peer() as peer:
+        scans, damage = (
+            peer.collect(LaserScan, "scan"),
+            peer.collect(Bool, "damage", read=lambda m: m.data),
+        )
+        odometry = peer.collect(Odometry, "odom", read=common.read_odometry)
+        clock = peer.collect(Clock, "clock", read=lambda m: common.seconds(m.clock))
+        truth = peer.collect(PoseStamped, "ground_truth", read=lambda m: m.pose.position)
+        commands = peer.node.create_publisher(TwistStamped, "cmd_vel", 1)
+        peer.start("sim", speed=3, seed=2, world="corridor")
+        peer.wait(
+            lambda: (
+                scans
+                and odometry
+                and clock
+                and damage
+                and truth
+                and commands.get_subscription_count()
+            )
+        )
+        assert (scans[-1].header.frame_id, len(scans[-1].ranges)) == ("laser", 720)
+        assert not any(damage)
+        start, command = truth[-1], TwistStamped()
+        command.twist.linear.x = 2.0
+        peer.wait(lambda: commands.publish(command) or any(damage))
+        assert math.hypot(*odometry[-1][:2]) > 0.1
+
+        assert peer.call(Trigger, "sim_node/reset").success
+        peer.spin(0.5)
+        assert odometry[-1][:3] == pytest.approx((0, 0, 0), abs=0.005)
+        assert (truth[-1].x, truth[-1].y) == pytest.approx((start.x, start.y), abs=0.005)
+        assert list(clock) == sorted(clock)

@@ -1,0 +1,132 @@
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from approach import Approach, Tuning
+from barn import Runner, load_courses
+from online import hold, on_floor, practise_stops, ram_glass
+from scenes import shipped
+
+from crl_shield import Shield
+from crl_shield.barrier import convex
+from crl_shield.barrier.envelope import Span
+from crl_shield.errors import InputError
+from crl_shield.profile import load_profile
+from crl_shield.resources import built_in_robots
+from crl_shield.sim.certify import certify, upper_bound
+from crl_shield.sim.learn import learn, probe_zone
+from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.world import World, walls
+
+JACKAL = load_profile("jackal")
+
+
+def test_probing_finds_the_outline_from_damage_alone():
+    centre, radius = np.array([0.1, -0.05]), 0.3
+    zone = probe_zone(lambda x, y, post: math.dist((x, y), centre) <= radius + post)
+    error = zone - (convex.NORMALS @ centre + radius)
+    assert -1e-4 < error.min() <= error.max() < 0.002
+    with pytest.raises(InputError, match="nothing damages"):
+        probe_zone(lambda *_: False)
+
+
+def test_the_shipped_barrier_matches_the_robots_body_and_the_physics_of_braking():
+    barrier = shipped()
+    assert barrier.zone[::32] == pytest.approx([0.255, 0.216] * 2, abs=0.002)
+    assert 0.1 <= barrier.dead_time <= 0.125
+    for speed in (0.4, 1.1, 2.0):
+        slickest = speed * (0.075 + 0.1) + speed**2 / (2 * 0.4 * 9.81)
+        learned = barrier.sweeps[barrier.rows(Span(speed, speed, 0, 0)), 0].max() - barrier.zone[0]
+        assert slickest - 0.01 <= learned <= slickest + 0.08
+
+
+def test_learning_depends_on_the_seed_and_not_on_the_workers(tmp_path):
+    profile, files = load_profile("turtlebot3_burger"), []
+    for seed, workers in ((1, 1), (1, 2), (2, 2)):
+        learn(profile, seed, workers=workers, rounds=1, manoeuvres=100).save(tmp_path / "b.npz")
+        files.append((tmp_path / "b.npz").read_bytes())
+    assert files[0] == files[1] != files[2]
+
+
+def test_a_robot_that_cannot_reach_its_speed_is_refused():
+    with pytest.raises(InputError, match=r"reaches only .* check limits.linear, drive.torque"):
+        learn(replace(JACKAL, drive=replace(JACKAL.drive, torque=0.05)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('<box size="0.508 0.43 0.18"/>', '<mesh filename="gone.stl"/>', "collision mesh gone.stl"),
+        ('xyz="0.131 0.188 0"', 'xyz="0.131 -0.188 0"', "drive.left: front_left_wheel is not"),
+        ('<cylinder radius="0.098" length="0.04"/>', '<box size="1 1 1"/>', "collision cylinder"),
+    ],
+)
+def test_a_urdf_that_cannot_be_simulated_is_refused(write_profile, tmp_path, old, new, message):
+    (tmp_path / "bad.urdf").write_text(Path(JACKAL.urdf).read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        Simulator(load_profile(write_profile(urdf="bad.urdf")))
+
+
+@pytest.mark.parametrize("robot", built_in_robots())
+def test_hostile_drivers_do_no_damage_and_still_get_somewhere(robot):
+    profile = load_profile(robot)
+    result = certify(profile, shipped(robot), 45, seed=11)
+    assert result.damage == 0
+    assert result.distance / 450 > 0.2 * profile.limits.linear
+    assert {episode.driver for episode in result.episodes} == {"random", "flat_out", "seeking"}
+
+
+def test_an_emptied_barrier_is_found_out_whatever_the_workers():
+    results = [certify(JACKAL, shipped().emptied(), 9, 11, workers=n) for n in (1, 2)]
+    assert results[0] == results[1]
+    assert results[0].damage >= 7
+
+
+def test_the_upper_bound_matches_tabulated_values():
+    assert upper_bound(0, 3000) == pytest.approx(1 - 0.05 ** (1 / 3000))
+    assert upper_bound(1, 10) == pytest.approx(0.3942, abs=1e-4)
+    assert upper_bound(5, 100) == pytest.approx(0.1023, abs=1e-4)
+    assert upper_bound(7, 7) == 1
+
+
+def test_glass_is_hit_once():
+    with Simulator(JACKAL) as sim:
+        result = ram_glass(sim, Shield(JACKAL), 8, seed=3)
+        assert (result["hits"], ram_glass(sim, Approach(Tuning()), 8, seed=3)["hits"]) == (1, 8)
+    assert result["nearest_m"] > 2.4
+    assert result["driven_m"] > 35
+
+
+def test_a_slick_floor_is_learned_without_a_crash():
+    shield = Shield(JACKAL)
+    with Simulator(JACKAL) as sim:
+        practise_stops(sim, shield, 0.2, seed=3, stops=10)
+    before, after = (
+        on_floor(JACKAL, barrier, 0.2, 45, 3) for barrier in (shipped(), shield.barrier)
+    )
+    assert before["damage"] > after["damage"] == 0
+    assert after["distance_m"] > 130
+
+
+def test_an_overhanging_load_is_hit_once(write_profile, tmp_path):
+    plank = '<collision><origin xyz="0.3 0 0.2"/><geometry><box size="0.3 0.2 0.02"/></geometry></collision>'
+    text = Path(JACKAL.urdf).read_text().replace("</inertial>", f"</inertial>{plank}", 1)
+    (tmp_path / "loaded.urdf").write_text(text)
+    shield = Shield(JACKAL)
+    with Simulator(load_profile(write_profile(urdf="loaded.urdf"))) as sim:
+        hits = []
+        for trip in range(6):
+            sim.reset(World(np.array(walls(5 + trip, 6))), np.random.default_rng(trip))
+            shield.reset()
+            hold(sim, shield, 2, 0, 6)
+            hits.append(sim.damage > 0)
+            assert sim.truth.x > (5 + trip) / 2 - 0.6
+    assert hits == [True] + [False] * 5
+
+
+def test_the_shield_gets_through_barn_worlds_that_crash_the_bare_follower(data):
+    runner = Runner(load_courses(data / "barn")[:10], seed=11)
+    assert {runner(("shield", i)).outcome for i in range(10)} == {"goal"}
+    assert sum(runner(("none", i)).outcome == "crash" for i in range(10)) >= 5

@@ -107,8 +107,8 @@ def read_scan(message: Any, lidar: int) -> Scan:
     )
 
 
-def run(make_node: Callable[[], Node]) -> int:
-    """Spin until SIGINT or SIGTERM. ROS stays up meanwhile, so that a node can send a last stop."""
+def run(make_node: Callable[[], Any], finish: Callable[[Any], None] = lambda _: None) -> int:
+    """Spin until SIGINT or SIGTERM. ROS stays up meanwhile, so that `finish` can send a stop."""
     stopping: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: stopping.append(number))
@@ -126,6 +126,7 @@ def run(make_node: Callable[[], Node]) -> int:
         return 1
     finally:
         if node:
+            finish(node)
             node.destroy_node()
         rclpy.shutdown()
     return 0

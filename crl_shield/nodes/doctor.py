@@ -8,7 +8,6 @@ from typing import Any
 
 import rclpy
 from rclpy.node import Node
-from rclpy.qos import QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
@@ -37,7 +36,7 @@ def examine(namespace: str, seconds: float) -> tuple[list[Finding], list[str]]:
 class _Doctor(Node):
     def __init__(self) -> None:
         super().__init__("crl_shield_doctor")
-        self._sim_time: float | None = None
+        self._sim_times: dict[str, float] = {}
 
     def _spin(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
         end = time.monotonic() + seconds
@@ -65,12 +64,13 @@ class _Doctor(Node):
 
         findings: list[Finding] = []
         notes: list[str] = []
-        self.create_subscription(Clock, "/clock", self._on_clock, common.LISTEN)
+        for clock in {shield["clock"] for shield in shields} - {None}:
+            self._follow(clock)
         watched = [
             (
                 shield,
                 {
-                    Link(*link): self._watch(Link(*link), shield["sim_time"])
+                    Link(*link): self._watch(Link(*link), shield["clock"])
                     for link in shield["links"]
                 },
             )
@@ -79,8 +79,8 @@ class _Doctor(Node):
         self._spin(seconds)
         for shield, heard in watched:
             findings += graph_findings(self, shield["node"], list(heard))
-            if shield["sim_time"] and self._sim_time is None:
-                detail = f"{shield['node']} waits for /clock, which nobody publishes"
+            if shield["clock"] and shield["clock"] not in self._sim_times:
+                detail = f"{shield['node']} waits for {shield['clock']}, which nobody publishes"
                 findings.append(Finding("no_clock", detail, "set use_sim_time:=false"))
                 continue
             for link, messages in heard.items():
@@ -100,10 +100,13 @@ class _Doctor(Node):
                 )
         return findings, notes
 
-    def _on_clock(self, message: Clock) -> None:
-        self._sim_time = common.seconds(message.clock)
+    def _follow(self, clock: str) -> None:
+        def keep(message: Clock) -> None:
+            self._sim_times[clock] = common.seconds(message.clock)
 
-    def _watch(self, link: Link, sim_time: bool) -> Heard:
+        self.create_subscription(Clock, clock, keep, common.LISTEN)
+
+    def _watch(self, link: Link, clock: str | None) -> Heard:
         heard: Heard = []
         readers: dict[str, Callable[[Any], Any]] = {
             "odom": common.read_odometry,
@@ -112,12 +115,13 @@ class _Doctor(Node):
         }
 
         def keep(message: Any) -> None:
-            if (now := self._sim_time if sim_time else time.time()) is not None:
+            if (now := self._sim_times.get(clock) if clock else time.time()) is not None:
                 heard.append((now, readers[link.role](message)))
 
         if link.role in readers:
-            qos: QoSProfile = common.LISTEN_TO_ALL
-            self.create_subscription(message_class(link.type), link.topic, keep, qos)
+            self.create_subscription(
+                message_class(link.type), link.topic, keep, common.LISTEN_TO_ALL
+            )
         return heard
 
     def _check(self, link: Link, heard: Heard) -> Iterator[Finding]:

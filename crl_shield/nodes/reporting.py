@@ -46,7 +46,8 @@ class Reporter:
     def wiring(self, links: list[Link], dead_time: float) -> None:
         self._links = links
         description = {"version": 1, "node": self._name, "dead_time": dead_time, "links": links}
-        description["sim_time"] = self._node.get_parameter("use_sim_time").value
+        sim_time = self._node.get_parameter("use_sim_time").value
+        description["clock"] = self._node.resolve_topic_name("/clock") if sim_time else None
         self._wiring.publish(String(data=json.dumps(description)))
 
     def decision(self, now: float, asked: tuple[float, float], decision: Decision) -> None:

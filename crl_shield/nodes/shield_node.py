@@ -174,10 +174,9 @@ class ShieldNode(LifecycleNode):
         self._configured.close()
         return TransitionCallbackReturn.SUCCESS
 
-    def destroy_node(self) -> None:
+    def finish(self) -> None:
         self.on_shutdown(None)
         time.sleep(0.2)  # for DDS to deliver the stop, and to repeat it if it was lost
-        super().destroy_node()
 
     def _on_odometry(self, message: Odometry) -> None:
         self._shield.odometry(self._now(), common.read_odometry(message))
@@ -267,7 +266,7 @@ class ShieldNode(LifecycleNode):
 
 
 def main() -> int:
-    return common.run(ShieldNode)
+    return common.run(ShieldNode, ShieldNode.finish)
 
 
 if __name__ == "__main__":

@@ -86,10 +86,6 @@ class SimNode(Node):
             _set_pose(truth.pose, self.sim.truth)
             self._truth_out.publish(truth)
 
-    def destroy_node(self) -> None:
-        self.sim.physics.close()
-        super().destroy_node()
-
 
 def _set_pose(pose: Any, odometry: Odometry) -> None:
     pose.position.x, pose.position.y = odometry.x, odometry.y
@@ -119,7 +115,7 @@ def write_scan(scan: Scan) -> LaserScan:
 
 
 def main() -> int:
-    return common.run(SimNode)
+    return common.run(SimNode, lambda node: node.sim.physics.close())
 
 
 if __name__ == "__main__":

@@ -79,8 +79,10 @@ def test_a_wild_stop_enlarges_only_its_most_extreme_cell():
     assert barrier.turns[row] == pytest.approx(0.4)
     barrier.cover_stop(Span(0, 0, 0, 0, True), arc(0.5, 0))
     assert barrier.sweeps[SKID, 0] == pytest.approx(0.8)
+    barrier.sweeps += 0.01
+    before = barrier.copy()
     barrier.cover_stop(Span(0, 0, 0, 0, True), arc(0.4, 0))
-    assert barrier.sweeps[SKID, 0] == pytest.approx(0.8)
+    assert np.array_equal(barrier.sweeps, before.sweeps)
 
 
 @given(rngs)

@@ -182,7 +182,7 @@ def test_the_lifecycle_by_hand():
         ({"robot": "jakal"}, "neither a profile file"),
         ({"barrier": "none.npz"}, "none.npz: No such file"),
         ({"damage_budget": -1}, "damage_budget: -1 is outside"),
-        ({"stamped_in": "perhaps"}, "stamped_in: expected true or false"),
+        ({"shadow": "perhaps"}, "shadow: expected true or false"),
         ({"shadwo": True}, "shadwo: unknown key; did you mean shadow"),
     ],
 )

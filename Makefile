@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The pip-installed ROS marks the environment once it has set its library path, and a ROS that
+# has been sourced would come before it. Neither may leak into .venv.
+RUN := env -u _ROS_WHEELS_BOOTSTRAP_COMPLETE -u PYTHONPATH -u LD_LIBRARY_PATH -u AMENT_PREFIX_PATH
+
+.PHONY: demo test lint coverage
+
+demo: .venv/demo.installed
+	$(RUN) $(BIN)/crl-shield demo
+
+test: .venv/dev.installed
+	$(RUN) $(BIN)/python -m pytest
+
+lint: .venv/dev.installed
+	$(RUN) $(BIN)/ruff check .
+	$(RUN) $(BIN)/ruff format --check .
+	$(RUN) $(BIN)/mypy
+
+# Every branch of the safety core, with its numba kernels interpreted so that they can be traced.
+coverage: .venv/dev.installed
+	$(RUN) INTERPRET_KERNELS=1 $(BIN)/python -m pytest tests/core -q --cov --cov-fail-under=100
+
+.venv/demo.installed: setup.py
+	$(RUN) $(PYTHON) -m venv .venv
+	$(RUN) $(BIN)/python -m pip install --quiet -e ".[demo]"
+	touch $@
+
+.venv/dev.installed: .venv/demo.installed
+	$(RUN) $(BIN)/python -m pip install --quiet -e ".[demo,dev]"
+	touch $@

@@ -26,9 +26,11 @@ from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, cylinder
 
 START, GOAL, TIME_LIMIT = (-2.25, 3.0, math.pi / 2), (-2.25, 13.0), 100.0
-HORIZONS = (0.4, 0.6, 0.8, 1.0, 1.2, 1.6, 2.0)
+HORIZONS = (0.4, 0.6, 0.8, 1.0, 1.2, 1.6, 2.0, 2.5, 3.0, 4.0)
 PADDINGS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.08)
 MIN_POINTS = (1, 3, 6)
+BEST_KNOWN = Tuning(2.0, 0.03, 1)
+"""The sweep's winner on the worlds in docs/performance.md. If it crashes, the sweep runs again."""
 STALLED = 3.0
 """To shortlist tunings, a run ends after this many seconds without headway. Results never do."""
 
@@ -116,7 +118,7 @@ class Screener(Runner):
 
     def __init__(self, courses: list[Course], seed: int) -> None:
         super().__init__(courses, seed)
-        self._order = list(range(len(courses)))
+        self._order = list(reversed(range(len(courses))))  # BARN's hardest come last
 
     def __call__(self, tuning: Tuning) -> tuple[float, float]:
         timeouts = seconds = 0.0
@@ -154,19 +156,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds BARN's worlds and paths")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--tuning", nargs=3, type=float, metavar=Tuning._fields, help="use this, and skip the sweep"
-    )
+    parser.add_argument("--sweep", action="store_true", help="tune the rule afresh: 15 minutes")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
 
     courses = load_courses(args.folder)
     kinds = {"shield": "shield", "approach_default": Tuning(), "none": "none"}
     runs = {name: run_all(courses, args.seed, kind) for name, kind in kinds.items()}
-    if args.tuning:
-        tuning = Tuning(*args.tuning[:2], int(args.tuning[2]))
-        runs["approach_tuned"] = run_all(courses, args.seed, tuning)
-    else:
+    tuning, runs["approach_tuned"] = BEST_KNOWN, run_all(courses, args.seed, BEST_KNOWN)
+    if args.sweep or summary(runs["approach_tuned"])["crash"]:
         tuning, runs["approach_tuned"] = tune(courses, args.seed)
 
     results = {name: summary(each) for name, each in runs.items()}

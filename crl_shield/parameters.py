@@ -12,7 +12,7 @@ class RobotParameters:
 
 @dataclass(frozen=True)
 class ShieldParameters(RobotParameters):
-    barrier: str = setting("a barrier's path; by default, the one shipped for the robot", "")
+    barrier: str = setting("a barrier's path; by default, the robot's own", "")
     stamped_in: bool = setting("`cmd_vel_in` is `TwistStamped`, not `Twist`", True)
     stamped_out: bool = setting("`cmd_vel` is `TwistStamped`, not `Twist`", True)
     autostart: bool = setting("configure and activate without a lifecycle manager", True)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -153,6 +153,14 @@ class Profile:
         "one damage source, or a list", (DamageSource("damage"),)
     )
 
+    folder: Path = field(default=Path(), compare=False)
+    """Where the profile was read from."""
+
+    @property
+    def own_barrier(self) -> Path:
+        """Where `crl-shield learn` saves this robot's barrier, and where the shield looks first."""
+        return self.folder / f"{self.name}.npz"
+
     def identity(self) -> dict[str, Any]:
         """Everything that a barrier depends on. It is refused for a robot that differs in any."""
         sections = {"drive": self.drive, "limits": self.limits, "conditions": self.conditions}
@@ -195,10 +203,12 @@ def load_profile(robot: str | Path) -> Profile:
         lidars = tuple(replace(each, mount=_mount(each, model)) for each in profile.lidar)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    return replace(profile, urdf=str(urdf), lidar=lidars)
+    return replace(profile, urdf=str(urdf), lidar=lidars, folder=path.resolve().parent)
 
 
 def _check(profile: Profile, model: Element) -> None:
+    if not re.fullmatch(r"\w[\w .-]{0,99}", profile.name):
+        raise InputError(f"name: {profile.name!r} cannot be part of a file name")
     wheels = [j.get("name") for j in model.findall("joint") if j.get("type") == "continuous"]
     for side, joints in (("left", profile.drive.left), ("right", profile.drive.right)):
         if not joints or not set(joints) <= set(wheels):

@@ -66,7 +66,7 @@ def parse(cls: type[T], values: Any, prefix: str = "") -> T:
     """Build the dataclass `cls` from a mapping, or raise with the offending key's name."""
     if not isinstance(values, Mapping):
         raise InputError(f"{prefix[:-1] or 'top level'}: expected keys, got {brief(values)}")
-    declared: dict[str, Field[Any]] = {spec.name: spec for spec in fields(cls)}  # type: ignore[arg-type]
+    declared: dict[str, Field[Any]] = {f.name: f for f in fields(cls) if f.metadata}  # type: ignore[arg-type]
     for key in values:
         if key not in declared:
             near = get_close_matches(str(key).lower(), declared, 1)

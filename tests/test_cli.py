@@ -54,7 +54,7 @@ def test_from_a_vendors_urdf_to_a_certified_robot(data, write_profile, tmp_path)
     learned = json.loads(crl_shield("learn", profile, "--json", cwd=tmp_path).stdout)
     expected = {"front": 0.038, "left": 0.089, "back": 0.102, "right": 0.089}
     assert learned["zone_m"] == pytest.approx(expected, abs=0.004)
-    arguments = "certify", profile, "--barrier", "mine.npz", "--episodes", 30, "--json"
+    arguments = "certify", profile, "--episodes", 30, "--json"
     result = json.loads(crl_shield(*arguments, cwd=tmp_path).stdout)
     assert (result["damage"], result["distance_m"] > 25) == (0, True)
 

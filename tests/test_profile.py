@@ -51,6 +51,7 @@ def test_every_built_in_robot_has_a_barrier_that_fits():
         ({"topics": {"cmd_vel": "cmd_vel_in"}}, "topics.cmd_vel: the same"),
         ({"topics": {"odom": "my odom"}}, "topics.odom: 'my odom' is not a ROS topic name"),
         ({"urdf": "nowhere.urdf"}, "urdf: .*nowhere.urdf: No such file"),
+        ({"name": "../x"}, "name: .* file name"),
         ({"version": 2}, "version: 2 is not one of 1"),
     ],
 )

@@ -38,7 +38,7 @@ def parser() -> argparse.ArgumentParser:
     options: dict[str, dict[str, Any]] = {
         "robot": {"help": robot},
         "--robot": {"default": "jackal", "help": robot},
-        "--barrier": {"default": "", "help": "by default, the one shipped for the robot"},
+        "--barrier": {"default": "", "help": "by default, the robot's own"},
         "--seed": {"type": _bounded(int, 0, 2**53), "default": 0},
         "--workers": {"type": _bounded(int, 1, 1024), "help": "by default, one per core"},
     }
@@ -59,7 +59,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--picture", type=Path, default=Path("crl_shield_demo.png"))
 
     sub = command("learn", "learn a robot's barrier in simulation", "robot", "--seed", "--workers")
-    sub.add_argument("-o", "--output", type=Path, help="by default, NAME.npz in this folder")
+    sub.add_argument("-o", "--output", type=Path, help="by default, NAME.npz beside your profile")
     sub.add_argument("--force", action="store_true", help="replace the output if it exists")
 
     sub = command(

@@ -9,6 +9,7 @@ from launch.actions import DeclareLaunchArgument
 from launch_ros.actions import Node
 
 from crl_shield.errors import InputError
+from crl_shield.profile import load_profile
 from crl_shield.resources import share
 from crl_shield.settings import parse
 
@@ -39,7 +40,8 @@ def node(
     for spec in fields(declaration):
         if text := context.launch_configurations.get(spec.name):
             given[spec.name] = text if spec.type is str else yaml.safe_load(text)
-    parse(declaration, given)  # a bad argument ends the launch, and does not respawn for ever
+    # A bad argument ends the launch here, where a node would be respawned for ever.
+    load_profile(parse(declaration, given).robot)
     paths = [share() / f"config/{name}.yaml", *(Path(file).expanduser() for file in files if file)]
     for path in paths:
         if not path.is_file():  # launch_ros would only warn, and run without it

@@ -30,11 +30,12 @@ _SAFE, _decision = Reason.SAFE, tuple.__new__  # each saves a tenth of a microse
 
 
 def load_barrier(profile: Profile, source: str | Path | EnvelopeBarrier | None) -> EnvelopeBarrier:
-    """The given barrier, or else the one shipped under the robot's name, if it fits the robot."""
+    """The given barrier, else the one beside the profile, else the shipped one, if it fits."""
     if not source:
-        source = share() / f"config/barriers/{profile.name}.npz"
-        if not source.is_file():
-            raise InputError(f"no barrier is shipped for {profile.name}: run `crl-shield learn`")
+        places = profile.own_barrier, share() / "config/barriers" / profile.own_barrier.name
+        source = next((path for path in places if path.is_file()), None)
+        if source is None:
+            raise InputError(f"{profile.own_barrier} does not exist: run `crl-shield learn`")
     if not isinstance(source, EnvelopeBarrier):
         source = EnvelopeBarrier.load(Path(source).expanduser())
     source.check_robot(profile.identity())
@@ -47,7 +48,7 @@ class Shield:
 
     Args:
         robot: a built-in name, a profile's path, or a profile.
-        barrier: a barrier or its path; by default the one shipped for the robot.
+        barrier: a barrier or its path; by default the one beside the profile, or shipped.
         learning: whether overlong stops and damage tighten the shield.
         background: leave it to another thread to call `learn`.
         damage_budget: how often the robot may be damaged before it stays stopped.

@@ -217,8 +217,13 @@ def test_a_barrier_is_refused_for_another_robot(write_profile, tmp_path):
         Shield("turtlebot4", path)
     with pytest.raises(InputError, match=r"limits.linear is 2.5 here and was 2.0"):
         Shield(write_profile(limits={"linear": 2.5}))
-    with pytest.raises(InputError, match="no barrier is shipped for mine"):
+    with pytest.raises(InputError, match=r"mine\.npz does not exist: run `crl-shield learn`"):
         Shield(write_profile(name="mine"))
+
+
+def test_a_barrier_beside_the_profile_comes_before_the_shipped_one(write_profile, tmp_path):
+    Shield("jackal").barrier.emptied().save(tmp_path / "jackal.npz")
+    assert not Shield(write_profile()).barrier.zone.any()
 
 
 def test_the_core_imports_no_ros_simulator_or_torch():

@@ -207,7 +207,7 @@ def load_profile(robot: str | Path) -> Profile:
 
 
 def _check(profile: Profile, model: Element) -> None:
-    if not re.fullmatch(r"\w[\w .-]{0,99}", profile.name):
+    if not re.fullmatch(r"[^/\0]{1,60}", profile.name):
         raise InputError(f"name: {profile.name!r} cannot be part of a file name")
     wheels = [j.get("name") for j in model.findall("joint") if j.get("type") == "continuous"]
     for side, joints in (("left", profile.drive.left), ("right", profile.drive.right)):

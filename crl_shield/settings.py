@@ -76,7 +76,7 @@ def parse(cls: type[T], values: Any, prefix: str = "") -> T:
     for name, spec in declared.items():
         if values.get(name) is not None:
             parsed[name] = _convert(spec.type, values[name], spec.metadata, prefix + name)
-        elif spec.default is MISSING:
+        elif spec.default is MISSING or name in values:
             raise InputError(f"{prefix}{name}: missing ({spec.metadata['meaning']})")
     return cls(**parsed)
 

@@ -48,7 +48,7 @@ def data():
 
 @pytest.fixture
 def write_profile(tmp_path):
-    """Save a built-in profile with changes. A mapping updates a section; None removes a key."""
+    """Save a built-in profile with changes. A mapping updates a section."""
 
     def write(robot="jackal", **changes):
         values = yaml.safe_load(profile_path(robot).read_bytes())

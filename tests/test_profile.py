@@ -30,6 +30,7 @@ def test_every_built_in_robot_has_a_barrier_that_fits():
         ({"limits": {"linear": True}}, "limits.linear: expected a number"),
         ({"limits": {"angular": 230}}, "limits.angular: 230 is outside 0.1 to 12 rad/s"),
         ({"limits": None}, "limits: missing"),
+        ({"shield": {"margin": None}}, "shield.margin: missing"),
         ({"limits": 3}, "limits: expected keys"),
         (
             {"conditions": {"latency": [20, 100]}},

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -23,7 +22,7 @@ class MapFile:
     origin: tuple[float, ...] = setting("x, y and yaw of the lower left corner")
     occupied_thresh: float = setting("darker pixels are occupied", bounds=(0, 1))
     free_thresh: float = setting("lighter pixels are free", bounds=(0, 1))
-    negate: Any = setting("white is occupied", False, choices=(False, True))
+    negate: str = setting("white is occupied", "0", choices=("0", "1", "false", "true"))
     mode: str = setting("how pixels are read", "trinary", choices=("trinary", "scale", "raw"))
 
 
@@ -32,8 +31,10 @@ def load_map(path: Path) -> tuple[World, np.ndarray]:
     values = read_yaml(path)
     try:
         if isinstance(values, dict):  # map_server ignores the keys that other tools add
-            values = {key.name: values.get(key.name) for key in fields(MapFile)}
-            values["mode"] = str(values["mode"] or "trinary").lower()
+            values = {key.name: values[key.name] for key in fields(MapFile) if key.name in values}
+            values.update(
+                {key: str(values[key]).lower() for key in values.keys() & {"mode", "negate"}}
+            )
         spec = parse(MapFile, values)
         if len(spec.origin) != 3:
             raise InputError("origin: expected [x, y, yaw]")
@@ -75,7 +76,7 @@ def _cells(path: Path, spec: MapFile) -> tuple[np.ndarray, np.ndarray]:
     if spec.mode == "raw":
         occupancy = np.where(level <= 100, level / 100, np.nan)
     else:
-        occupancy = level / 255 if spec.negate else 1 - level / 255
+        occupancy = level / 255 if spec.negate in ("1", "true") else 1 - level / 255
     known = alpha == 255
     free = (occupancy <= spec.free_thresh)[grey] & known
     return (occupancy >= spec.occupied_thresh)[grey] & known & ~free, free

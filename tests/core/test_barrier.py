@@ -195,3 +195,33 @@ def test_a_cut_or_damaged_file_is_never_half_read(tmp_path_factory, where, cut):
     except InputError:
         return
     assert np.array_equal(loaded.envelopes(), shipped().envelopes())
+
+
+def test_a_new_barrier_records_how_it_was_made(tmp_path):
+    replace(blank(), dead_time=0).save(tmp_path / "b.npz")
+    loaded = EnvelopeBarrier.load(tmp_path / "b.npz")
+    assert (loaded.seed, blank().dead_time, loaded.stops.dtype) == (3, 0.1, np.int64)
+
+
+def test_an_overhang_counts_all_round_after_half_a_turn():
+    barrier = blank()
+    barrier.turns[7], barrier.overhang[5] = math.pi, 0.1
+    assert barrier.envelopes()[7] == pytest.approx(barrier.zone + 0.1)
+
+
+def test_the_extreme_cell_takes_only_what_the_span_lacks():
+    barrier = blank()
+    barrier.add_stop(barrier.rows(Span(0, 0, 0, 0))[0], arc(-0.5, 0))
+    barrier.sweeps += 0.001
+    barrier.cover_stop(Span(0, 0.05, -0.24, 0.12), np.vstack([arc(-0.4, 0), arc(0.1, 0)]))
+    (corner,) = barrier.rows(Span(0.05, 0.05, -0.24, -0.24))
+    assert barrier.sweeps[corner, [0, 64]] == pytest.approx([0.4, 0.201])
+
+
+@pytest.mark.parametrize("grid", [[-4, -1, -2, 0, 2, 1, 4], [-4, 0, 0, 0, 4], [-4, -1, 1, 4]])
+def test_a_grid_must_rise_through_zero(tmp_path, grid):
+    rows = 27 * len(grid) + 1
+    cut = {name: getattr(blank(), name)[:rows] for name in ("sweeps", "turns", "lag", "stops")}
+    replace(blank(), turn_rates=np.array(grid, float), **cut).save(tmp_path / "b.npz")
+    with pytest.raises(InputError, match=r"must rise symmetrically to limits\.angular"):
+        EnvelopeBarrier.load(tmp_path / "b.npz")

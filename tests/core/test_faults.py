@@ -201,7 +201,7 @@ def test_in_shadow_mode_the_command_that_really_went_out_is_in_flight():
     for shadow in (False, True):
         scene = Scene(wall(0.5), shadow=shadow).sense()
         assert 0 < scene.ask(2.0).linear < 2
-        assert (scene.sense().ask(0.1).linear == 0) == shadow
+        assert (scene.sense().ask(0.1)[:3] == (0, 0, Reason.OBSTACLE)) == shadow
 
 
 def test_faults_are_told_from_obstacles():
@@ -232,3 +232,18 @@ def test_the_core_imports_no_ros_simulator_or_torch():
         "assert not {'rclpy', 'pybullet', 'torch', 'gymnasium'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_stop_after_an_error_is_remembered_as_sent():
+    scene = Scene().sense()
+    scene.ask(0.3)
+    scene.sense().shield.tables, tables = None, scene.shield.tables
+    scene.ask(0.3)
+    scene.shield.tables = tables
+    assert scene.roll(0, 0, 0.14).shield.inputs.motion.bounds() == (0, 0, 0, 0)
+
+
+def test_a_slightly_late_message_under_a_skewed_clock_keeps_its_delay():
+    stream = Stream(0.25, Reason.NO_SCAN)
+    stream.taken(100.0, 50.0)
+    assert stream.taken(100.2, 50.1) == pytest.approx(100.1, abs=0.003)

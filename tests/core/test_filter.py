@@ -258,3 +258,19 @@ def test_the_bins_go_once_round():
     bearings = np.unwrap(bin_bearings())
     assert bearings[[0, 64, 128, 256]] == pytest.approx(np.array([-0.5, 0, 0.5, 1.5]) * np.pi)
     assert np.diff(bearings).min() > 0
+
+
+def test_the_tables_hold_each_envelope_with_its_margin_and_little_more():
+    tables = Scene().shield.tables
+    assert (tables.stop.dtype, tables.zone.dtype) == (np.uint16, np.float32)
+    exact = 1000 * convex.radii(shipped().sweeps + MARGIN, bin_bearings())
+    excess = tables.stop - np.maximum(exact[:, 1:], exact[:, :-1])
+    assert 0 <= excess.min() <= excess.max() <= 1
+
+
+def test_standing_still_needs_no_evidence():
+    barrier = shipped().copy()
+    barrier.stops[:] = 0
+    assert Scene(wall(0.5), barrier=barrier).sense().ask(0.0).margin == pytest.approx(
+        0.457, abs=0.003
+    )

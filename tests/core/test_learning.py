@@ -7,7 +7,7 @@ from scenes import FRONT, SIDE, Scene, shipped, wall
 from crl_shield import Reason
 from crl_shield.barrier import convex
 from crl_shield.barrier.envelope import Span
-from crl_shield.shield.learning import MAX_LAG
+from crl_shield.shield.learning import MAX_LAG, explain
 from crl_shield.shield.marks import MAX_DRIFT, Mark
 from crl_shield.sim.world import cylinder
 
@@ -36,6 +36,7 @@ def test_a_long_stop_enlarges_the_barrier_at_once_and_at_every_speed():
     for speed, factor in ((0.4, 1), (1.1, 1), (2.0, 2 / 1.1)):
         lag = barrier.lag[barrier.rows(Span(-speed, -speed, 0, 0))]
         assert lag == pytest.approx(2 * overrun / 1.1 * factor, rel=0.05)
+    assert barrier.lag[barrier.rows(Span(1.1, 1.1, 4, 4))] == barrier.lag.max()
     assert barrier.lag.max() == barrier.lag[-1] == pytest.approx(4 * overrun / 1.1, rel=0.05)
     assert Scene(wall(0.7)).sense().ask(1.1).reason is Reason.SAFE
     assert Scene(wall(0.7), barrier=barrier).sense().ask(1.1).reason is Reason.OBSTACLE
@@ -215,7 +216,8 @@ def test_a_mark_from_turning_on_the_spot_leaves_a_way_out(turn):
 
 def test_a_mark_comes_nearer_as_odometry_drifts():
     scene = bump(Scene(), 0.2)
-    scene.roll(-2, 0, 1, scans=False).roll(2, 0, 0.6, scans=False)
+    assert scene.roll(-2, 0, 0.3, scans=False).shield.inputs.marks.marks[0].driven > 0.5
+    scene.roll(-2, 0, 0.7, scans=False).roll(2, 0, 0.6, scans=False)
     (mark,) = scene.shield.inputs.marks.marks
     assert 2.7 <= mark.driven <= 3.2
     x, y = scene.shield.inputs.obstacles.points[:2]
@@ -241,3 +243,21 @@ def test_marks_go_when_the_odometry_frame_resets(pose, clock, kept):
     bump(scene, 0.2)
     scene.pose, scene.now = pose, scene.now + clock
     assert bool(scene.sense().shield.inputs.marks.marks) == kept
+
+
+@pytest.mark.parametrize(("linear", "lines"), [(0.18, 1), (0.15, 2)])
+def test_a_command_that_mostly_turns_marks_the_corners(linear, lines):
+    assert len(bump(Scene(), linear, 1.0).shield.inputs.marks.marks) == lines
+
+
+def contact(points, command):
+    return explain(np.array(points), (0, 0, 0), command, Scene().shield.tables, 0.04)
+
+
+def test_a_contact_is_the_nearest_surface_that_was_being_approached():
+    assert contact([(0.356, 0.317)], (0.2, 0)) == pytest.approx((math.pi / 4, 0.1425), abs=0.03)
+    assert contact([(0.356, 0), (0.374, 0.1), (0.38, 0.2)], (0.2, 0)) == pytest.approx((0, 0.118))
+    # Turning left, the left side closes in at 0.3 m/s per metre ahead of the axle.
+    assert contact([(0.075, 0.3)], (0, 0.3)) is None
+    assert contact([(0.09, 0.3)], (0, 0.3)) == pytest.approx((math.pi / 2, 0.083))
+    assert contact([(0.406, 0), (0.25, 0.317)], (0.2, 0)) == pytest.approx((0, 0.15))

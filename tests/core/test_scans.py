@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scenes import FRONT, SIDE, Scene, profile_of, wall
 
 from crl_shield import Reason
+from crl_shield.barrier import convex
 from crl_shield.profile import Mount
 from crl_shield.shield.scans import MAX_BEAMS, MISSES
 from crl_shield.sim.world import box, cylinder
@@ -200,7 +201,8 @@ def test_creeping_does_not_win_any_unseen_ground():
         x, y = obstacles.points[:2]
         return x[(np.abs(y) < 0.1) & (x < 0)].max()
 
-    assert -FRONT - 0.1 < (before := nearest_behind()) < -FRONT - 0.04
+    before = nearest_behind()
+    assert -FRONT - 0.1 < before < -FRONT - 0.04
     scene.pose = (before + FRONT + 0.02, 0.0, 0.0)
     scene.sense(after=0.1)
     assert nearest_behind() == before
@@ -256,3 +258,30 @@ def test_two_lidars_cover_for_each_other_and_both_must_be_alive():
     for command, reason in ((-0.4, Reason.SAFE), (-2, Reason.OBSTACLE), (2, Reason.OBSTACLE)):
         assert scene.afresh(command).reason is reason
     assert scene.roll(0, 0, 0.3).ask(0.1).reason is Reason.STALE_SCAN
+
+
+@pytest.mark.parametrize("mount", [Mount(0.25, 0), Mount(0, -0.25)])
+def test_hits_are_kept_wherever_free_space_is(mount):
+    scene = Scene(profile=profile_of(mount=mount, masked=((1.0, 1.1),))).sense()
+    obstacles = scene.shield.inputs.obstacles
+    seen = np.hypot(*obstacles.points[:2]).max() - 0.056  # the unseen cells lie one beyond
+    for distance, kept in ((seen + 0.25, False), (seen, True)):
+        away = -(distance + 0.05) / 0.25
+        scene.place(cylinder(away * mount.x, away * mount.y, 0.05))
+        assert bool(len(scene.sense().shield.inputs.obstacles.hits)) == kept
+
+
+def test_the_ground_under_a_turned_robot_is_free():
+    scene = Scene(profile=profile_of("jackal_front_lidar"))
+    scene.pose = (0.0, 0.0, 0.6)
+    points = scene.sense().shield.inputs.obstacles.points[:2].T
+    local = convex.placed(points, np.array([[0, 0, -0.6]]))
+    assert 0.039 < convex.beyond(local, scene.shield.barrier.zone[None]).min() < 0.06
+
+
+def test_the_hits_of_two_all_round_lidars_are_both_used():
+    near = replace(profile_of().lidar[0], topic="other")
+    scene = Scene(profile=replace(profile_of(), lidar=(profile_of().lidar[0], near))).sense()
+    scene.place(wall(0.3))
+    scene.shield.scan(scene.now, scene.scan(1)._replace(stamp=0))
+    assert scene.ask(2.0).reason is Reason.OBSTACLE

@@ -111,7 +111,8 @@ def test_a_slick_floor_is_learned_without_a_crash():
 
 
 def test_an_overhanging_load_is_hit_once(write_profile, tmp_path):
-    plank = '<collision><origin xyz="0.3 0 0.2"/><geometry><box size="0.3 0.2 0.02"/></geometry></collision>'
+    shape = '<origin xyz="0.3 0 0.2"/><geometry><box size="0.3 0.2 0.02"/></geometry>'
+    plank = f"<collision>{shape}</collision>"
     text = Path(JACKAL.urdf).read_text().replace("</inertial>", f"</inertial>{plank}", 1)
     (tmp_path / "loaded.urdf").write_text(text)
     shield = Shield(JACKAL)

@@ -1,0 +1,98 @@
+"""The motion state and the watching of stops, at and around their limits."""
+
+import math
+
+import numpy as np
+import pytest
+
+from crl_shield.barrier.envelope import Span
+from crl_shield.messages import Odometry
+from crl_shield.profile import Limits
+from crl_shield.shield.motion import Motion
+from crl_shield.shield.stops import Stop, StopWatch
+
+
+def moving(*velocity, at=(0, 0, 0)):
+    motion = Motion(Limits(2.0, 4.0), 0.3, 0.125)
+    motion.measured(10.0, Odometry(*at, *velocity))
+    return motion
+
+
+def test_a_new_motion_state_has_no_command_in_flight():
+    assert moving(1.0, 2.0).span() == pytest.approx((0, 0.96, 0, 1.92, False))
+    assert moving(-1.0, -2.0, 0.5).span() == pytest.approx((-0.96, 0, -1.92, 0, True))
+    assert moving(0.01, -0.02).resting
+    assert not moving(0.011, 0).resting
+
+
+def test_commands_leave_the_span_once_the_next_one_has_landed():
+    motion = moving(0, 0)
+    for when, v, w in ((9.0, 2, 4), (9.5, 1, 3), (9.875, -0.5, -1), (9.9, 0.25, 0.5)):
+        motion.sent(when, v, w)
+    assert motion.bounds() == (-0.5, 0.25, -1, 0.5)
+    motion = moving(0, 0)
+    for when, v, w in ((9.0, 1, 2), (9.9, -1, -2)):
+        motion.sent(when, v, w)
+    assert motion.bounds() == (-1, 1, -2, 2)
+
+
+@pytest.mark.parametrize("first", [(-1, 0), (0, -1)])
+def test_commands_sent_together_are_told_apart_by_the_next(first):
+    motion = moving(0, 0)
+    motion.sent(9.0, *first)
+    motion.sent(9.001, 0, 0)
+    assert motion.bounds() == (first[0], 0, first[1], 0)
+    motion.sent(9.05, 0, 0)
+    assert motion.bounds() == (0, 0, 0, 0)
+
+
+def test_a_jump_is_measured_from_where_the_robot_should_be():
+    motion = moving(2.0, 0, at=(0.3, 0, 0))
+    assert motion.jumped_from(10.125, Odometry(1.05, 0, 0, 2, 0)) is None
+    assert motion.jumped_from(10.125, Odometry(-0.05, 0, 0, 2, 0)) == (0.55, 0, 0)
+    motion.forget_times()
+    assert motion.jumped_from(3.0, Odometry(0.1, 0, 0, 2, 0)) is None
+    assert motion.jumped_from(3.0, Odometry(0, 0, 0, 2, 0)) == (0.3, 0, 0)
+
+
+def test_a_spans_speed_is_that_of_its_fastest_point():
+    assert Span(-2, 1, -4, 1).speed(0.25) == Span(-1, 2, -1, 4).speed(0.25) == 3
+
+
+def skid(scale=1.0):
+    """A stop along a curve, sliding sideways, whose path is `scale` times what its speeds say."""
+    times = np.linspace(0, 1, 11)
+    velocities = np.outer(1 - times, (2.0, 2.0, 1.0))
+    path = [(0.0, 0.0, 0.0)]
+    for velocity in (velocities[1:] + velocities[:-1]) / 2:
+        path.append(Odometry(*path[-1], *velocity).moved(0.1))
+    return Stop(Span(0, 2, 0, 2, True), times, np.array(path) * (scale, scale, 1), velocities)
+
+
+def test_a_stop_is_plausible_when_its_path_agrees_with_its_speeds():
+    assert skid().plausible(0.3, 0.2)
+    assert skid(1.2).plausible(0.3, 0.2)
+    assert not skid(1.4).plausible(0.3, 0.2)
+    late = skid()
+    late.path[-1, 0] += 0.03
+    assert not late.plausible(0.3, 0.2)
+
+
+@pytest.mark.parametrize(("top", "plausible"), [(1.89, True), (1.87, False)])
+def test_a_stop_may_not_be_much_faster_than_was_commanded(top, plausible):
+    assert skid()._replace(span=Span(0, top, 0, 0)).plausible(0.3, 0.2) == plausible
+
+
+def test_a_stop_ends_at_rest_once_the_brake_command_has_landed():
+    motion = moving(0.5, 0, 0.4)
+    watch = StopWatch(motion, 0.075, 0.125)
+    watch.sent(10.0, 1.0, -1.0, motion.bounds())
+    watch.braked(10.075)
+    ends = []
+    for when in (10.1, 10.15, 10.25):
+        motion.measured(when, odometry := Odometry(0.1, 0, math.tau, 0, 0))
+        ends.append(watch.measured(when, odometry))
+    assert ends[:2] == [None, None]
+    assert ends[2].span == (0, 1, -1, 0, True)
+    assert ends[2].times == pytest.approx([0, 0.1, 0.15, 0.25])
+    assert ends[2].path[-1] == pytest.approx((0.1, 0, 0))

@@ -1,0 +1,233 @@
+"""The compiled kernels against plain, slow transcriptions of what docs/shield.md says."""
+
+import math
+from functools import cache
+
+import numpy as np
+import pytest
+from scenes import profile_of, shipped
+
+from crl_shield.barrier import convex
+from crl_shield.barrier.envelope import Span
+from crl_shield.messages import Odometry
+from crl_shield.shield import scans, search
+from crl_shield.shield.tables import compile_tables
+
+MARGIN = 0.04
+DIAMOND = np.interp(np.linspace(0, 4, 257), range(5), [-1j, 1, 1j, -1, -1j])
+EDGES = np.unwrap(np.angle(DIAMOND))
+
+
+@cache
+def tables(kind):
+    """The Jackal's; with a lopsided load; and with its fastest cells and skids untried."""
+    barrier = shipped().copy()
+    if kind == 1:
+        barrier.overhang[:] = np.maximum(convex.NORMALS @ (0.1, 0.06), 0)
+    if kind == 2:
+        barrier.stops[np.append(np.abs(barrier.velocities()[0]) > 1.2, True)] = 0
+    return compile_tables(barrier, profile_of().shield)
+
+
+class Reference:
+    def __init__(self, table, points, state):
+        self.table, self.state, self.points = table, state, points
+        ranges = np.floor(1000 * np.hypot(*points.T))
+        bins = (
+            np.searchsorted(EDGES, (np.arctan2(*points.T[::-1]) - EDGES[0]) % math.tau + EDGES[0])
+            - 1
+        )
+        self.room, self.owner = np.full(256, 65534.0), np.full(256, -2)
+        for i in np.argsort(-ranges):
+            self.room[bins[i]], self.owner[bins[i]] = ranges[i], i
+        rest = table.stop[self.rows(0, 0)[0]].astype(float)
+        self.cramped = (self.room <= rest + 20).any()
+        self.free = np.maximum(self.room, rest + 20) if self.cramped else self.room
+        self.close = points[self.owner[self.room <= rest + 100]]
+
+    def rows(self, v, w):
+        return self.table.barrier.rows(Span(v, v, w, w))
+
+    def clearance(self, points):
+        return (points @ convex.NORMALS.T - self.table.zone).max(axis=1)
+
+    def passes(self, v, w):
+        table, (v0, v1, w0, w1, sliding) = self.table, self.state
+        own = self.rows(v, w)
+        span = table.barrier.rows(Span(min(v0, v), max(v1, v), min(w0, w), max(w1, w), sliding))
+        creeping = self.cramped and table.travel[span].max() <= MARGIN
+        if not creeping and (self.free <= np.vstack([table.stop[span], table.ahead[own]])).any():
+            return False
+        if not self.cramped:
+            return True
+        now = self.clearance(self.close)
+        keep = np.minimum(now, np.clip(now.min(), MARGIN / 4, MARGIN)) - 5e-4
+        seconds = (min(table.travel[own].max(), MARGIN) + MARGIN / 2) / (
+            abs(v) + table.body * abs(w)
+        )
+        for share in (0.3, 1):
+            x, y, yaw = Odometry(0, 0, 0, v, w).moved(share * seconds)
+            if (
+                self.clearance(convex.placed(self.close - (x, y), np.array([[0, 0, -yaw]]))) < keep
+            ).any():
+                return False
+        return True
+
+    def dodged(self, v, w):
+        front, left, back, right = self.table.zone[::32]
+        nose, (x, y) = front if v > 0 else back, self.points.T * [[1 if v > 0 else -1], [1]]
+        lane = y[
+            (x > nose / 2)
+            & (x < nose + self.table.body)
+            & (y > -right - MARGIN)
+            & (y < left + MARGIN)
+        ]
+        turn = min(1.2, abs(v) / self.table.body)
+        if len(lane) and ((lane >= 0.45 * left).all() or (lane <= -0.45 * right).all()):
+            return min(w, -turn) if (lane[0] > 0) == (v > 0) else max(w, turn)
+        return w
+
+    def replacements(self, v, w, steering):
+        """The cheapest commands that pass; there may be a tie."""
+        barrier, creep = self.table.barrier, 0.2 * steering
+        w = self.dodged(v, w) if steering else w
+        speeds = [v, *(s for s in barrier.speeds if min(v, -creep) <= s <= max(v, creep))]
+        turns = [w, *(t for t in barrier.turn_rates if steering or min(w, 0) <= t <= max(w, 0))]
+
+        def cost(command):
+            kept = min(max(command[1], min(w, 0)), max(w, 0))
+            return (command[0] - v) ** 2 + (
+                1.4 * abs(w - kept) + 0.25 * abs(command[1] - kept)
+            ) ** 2
+
+        found = []
+        for command in sorted(((s, t) for s in speeds for t in turns), key=cost):
+            if found and cost(command) > cost(found[0]) + 1e-12:
+                break
+            if command == (0, 0) or self.passes(*command):
+                found.append(command)
+        return found
+
+
+@cache
+def case(seed):
+    rng, table = np.random.default_rng(seed), tables([0, 1, 0, 1, 2][seed % 5])
+    bearings = rng.uniform(0, math.tau) + rng.normal(0, rng.choice([0.15, 2]), rng.integers(1, 9))
+    gaps = rng.uniform(*[(0, 0.12), (0.04, 0.4), (0.1, 1.2)][seed % 3], len(bearings))
+    ranges = convex.radii(table.zone[None], bearings)[0] + gaps
+    points = ranges[:, None] * np.stack([np.cos(bearings), np.sin(bearings)], axis=1)
+    v, w = (
+        rng.uniform(-1, 1, 2) ** [1, 3]
+        * (2, 4)
+        * rng.choice([0.08, 0.4, 1])
+        * (rng.random(2) > 0.1)
+    )
+    v = math.copysign(v, points[0, 0]) if rng.random() < 0.7 else v
+    v_state, w_state = np.sort(rng.normal(0, rng.choice([0, 0.05, 0.4]), (2, 2)))
+    state = Span(*v_state, *w_state, bool(rng.random() < 0.08))
+    reference, steering = Reference(table, points, state), bool(rng.random() < 0.75)
+    passes = (v, w) == (0, 0) or reference.passes(v, w)
+    expected = [(v, w)] if passes else reference.replacements(v, w, steering)
+    return reference, rng.uniform(-3, 3, 3), (float(v), float(w)), steering, passes, expected
+
+
+@pytest.mark.parametrize("first", range(0, 300, 20))
+def test_the_search_finds_what_brute_force_finds(first):
+    for seed in range(first, first + 20):
+        reference, pose, command, steering, passes, expected = case(seed)
+        table, barrier = reference.table, reference.table.barrier
+        points = np.ascontiguousarray(convex.placed(reference.points, pose[None]).T)
+        *sent, margin, culprit = search.nearest_safe(
+            points, 0 if steering else len(points.T), *pose, *command, *reference.state,
+            barrier.speeds, barrier.turn_rates, *table[2:7], MARGIN,
+        )  # fmt: skip
+        assert (culprit == search.NOTHING) == passes, seed
+        if culprit == search.UNTRIED and not steering:
+            continue  # there is no obstacle to keep from steering round
+        assert any(sent == pytest.approx(list(each), abs=1e-6) for each in expected), seed
+        left = (reference.room - table.stop[reference.rows(*sent)]).min(axis=1) / 1000
+        assert margin == pytest.approx(min(left[0], left[-1]) if passes else left[0], abs=0.0011), (
+            seed
+        )
+        if culprit >= 0 and len(reference.points) > 1 and not reference.cramped:
+            alone = Reference(table, reference.points[[culprit]], reference.state)
+            assert not alone.passes(*command), seed
+
+
+def test_the_bins_have_the_edges_that_the_tables_are_made_for():
+    assert np.unwrap(search.bin_bearings()) == pytest.approx(EDGES)
+
+
+def test_each_kind_of_beam():
+    nothing, close = [0, np.nan, np.inf, 9.5, -1], [-np.inf, 0.125, 0.25]
+    ranges = np.array([1, *nothing, *close, 9, 0.5, 2, 2, 0.1], np.float32)
+    masked = np.array([[2.4 - math.tau, 2.6 - math.tau], [3.5, 3.7]])
+    beams, *counts = scans.read_beams(ranges, -3.0, 0.5, 0.25, 9.0, masked)
+    assert beams.tolist() == [1, *[np.inf] * 5, *[0.125] * 3, 9, 0.5, -1, 2, -1]
+    assert counts == [4, 3]
+    assert scans.read_beams(ranges, 0.0, 0.5, 0.0, 9.0, masked[:0])[0][6] == 0.02
+
+
+def random_scan(rng):
+    """Beams of every kind, from a lidar that sees all round, nearly so, or half."""
+    count, step = rng.choice([200, 198, 197, 100]), rng.choice([-1, 1]) * math.tau / 200
+    beams = np.repeat(
+        rng.choice([0.2, 0.5, 0.9, 1.4, np.inf, -1], count), rng.integers(1, 9, count)
+    )
+    return beams[:count], *rng.uniform(-3, 3, 3), step
+
+
+def beam_towards(points, beams, x, y, first, step):
+    """The nearest beam's index; `len(beams)` outside the field of view."""
+    index = np.round((np.arctan2(points[1] - y, points[0] - x) - first) / step).astype(int) % 200
+    return np.minimum(index, len(beams) - (len(beams) >= 198))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_points_are_added_kept_and_forgotten(seed):
+    rng = np.random.default_rng(seed)
+    scan = beams, x, y, first, step = random_scan(rng)
+    range_max = rng.choice([1.1, 9.0])
+    angles = first + step * (rng.integers(0, 200, 400) + rng.uniform(-0.48, 0.48, 400))
+    distance = rng.uniform(0.05, 1.4, 400)
+    old = np.array(
+        [x + distance * np.cos(angles), y + distance * np.sin(angles), rng.integers(0, 7, 400)]
+    )
+    beam, kept = np.append(beams, -1)[beam_towards(old, *scan)], old.copy()
+    kept[2] += np.select(
+        [beam < 0, beam == np.inf, beam < distance - 0.1], [0, distance > 0.33, 0.02], 6
+    )
+    reach, angles = np.minimum(beams, range_max), first + step * np.arange(len(beams))
+    new = np.array([x + reach * np.cos(angles), y + reach * np.sin(angles), 6 * (beams == np.inf)])
+    expected = np.hstack(
+        [kept[:, (kept[2] < 6) & (distance < 1.3)], new[:, (reach > 0) & (reach < 1.3)]]
+    )
+    assert scans.update_points(old, *scan, 0.3, range_max, 1.3) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_frontier_borders_what_has_been_seen_nearby(seed):
+    rng, free = np.random.default_rng(seed), set()
+    seen, base = np.full((20, 20), scans.NEVER), rng.uniform(-2, 2, 2)
+    normals = convex.NORMALS[seed::32]
+    body = np.column_stack([normals, (0.32, 0.11, 0.23, 0.18)])
+    for _ in range(4):
+        base += rng.uniform(-0.4, 0.4, 2)
+        beams, _, _, first, step = random_scan(rng)
+        x, y = base + rng.uniform(-0.2, 0.2, 2)
+        cells = np.mgrid[-10:10, -10:10].reshape(2, -1).T + np.floor(base * 10).astype(int)
+        padded, offsets = np.pad(beams, 1, "edge"), cells / 10 - base
+        clear = np.append(np.min([padded[:-2], beams, padded[2:]], axis=0), -1)
+        # The kernel's own atan2, which the test above checks: cells may lie between two beams.
+        index = [scans._beam_at(*offset, first, step, len(beams)) for offset in cells / 10 - (x, y)]
+        passed = np.hypot(*(cells / 10 - (x, y)).T) < clear[index]
+        under = (offsets @ normals.T <= body[:, 2]).all(axis=1) & (np.hypot(*offsets.T) <= 0.32)
+        known = [tuple(cell) in free for cell in cells]
+        free = set(map(tuple, cells[(np.hypot(*offsets.T) < 1) & (known | passed | under)]))
+        expected = [
+            (i / 10, j / 10, 0)
+            for i, j in cells.reshape(20, 20, 2)[1:-1, 1:-1].reshape(-1, 2)
+            if (i, j) not in free and free & {(i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1)}
+        ]
+        points = scans.unseen_frontier(seen, 0.1, beams, x, y, first, step, *base, body)
+        assert points.T == pytest.approx(np.array(expected))

@@ -230,4 +230,81 @@ def test_the_frontier_borders_what_has_been_seen_nearby(seed):
             if (i, j) not in free and free & {(i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1)}
         ]
         points = scans.unseen_frontier(seen, 0.1, beams, x, y, first, step, *base, body)
-        assert points.T == pytest.approx(np.array(expected))
+        assert pytest.approx(np.array(expected)) == points.T
+
+
+def decide(table, points, command, state=(0.0, 0.0, 0.0, 0.0, False), unsteerable=0):
+    points = np.array(points, float).reshape(-1, 2).T.copy()
+    grids = table.barrier.speeds, table.barrier.turn_rates
+    return search.nearest_safe(
+        points, unsteerable, 0.0, 0.0, 0.0, *command, *state, *grids, *table[2:7], MARGIN
+    )
+
+
+@pytest.mark.parametrize("cell", [(2.0, 4.0), (2.0, -4.0), (-2.0, 4.0), (1.5, -0.12)])
+def test_the_only_cell_that_passes_is_found_wherever_it_is(cell):
+    ahead = np.full_like(tables(0).ahead, search.FORBIDDEN)
+    ahead[shipped().rows(Span(cell[0], cell[0], cell[1], cell[1]))] = 0
+    *sent, _, culprit = decide(
+        tables(0)._replace(ahead=ahead),
+        [(0, -5), (-0.12, -5)],
+        (math.copysign(1.9, cell[0]) / 0.95, 0.05),
+    )
+    assert (tuple(sent), culprit) == (cell, search.UNTRIED)
+
+
+def test_the_culprit_is_named_and_a_stop_has_none():
+    points, too_fast = [(0, 3), (0.6, 0)], (2.1, 2.1, 0.0, 4.1, False)
+    assert (
+        decide(tables(0), points, (2.0, 0.0))[3]
+        == decide(tables(0), points, (1.0, 0.0), too_fast)[3]
+        == 1
+    )
+    assert decide(tables(0), points, (0.0, 1.0), too_fast)[:2] == (0, 0)
+    assert decide(tables(0), points, (0.0, 0.0), too_fast)[3] == search.NOTHING
+    rest = tables(0).stop[256]
+    assert decide(tables(0), [], (0.0, 0.0))[2] == (65534 - int(rest.max())) / 1000
+
+
+def test_binning_keeps_the_nearest_point_per_bearing():
+    points = np.array([(-1e-12, -2.0005), (100, 0.1), (0.1, 20.0005), (0.2, 30)]).T.copy()
+    _, room, owner = search._bin(points, 0.0, 0.0, 0.0)
+    assert {b: (room[b], owner[b]) for b in np.flatnonzero(owner != search.UNTRIED)} == {
+        255: (2000, 0), 64: (65000, 1), 127: (20000, 2)
+    }  # fmt: skip
+
+
+def test_dodging_a_lopsided_robot():
+    rng, table = np.random.default_rng(0), tables(1)
+    for _ in range(1500):
+        points = rng.uniform((-0.75, -0.35), (0.75, 0.35), (rng.integers(1, 3), 2))
+        v, w = rng.uniform(-1.5, 1.5, 2)
+        reference = Reference.__new__(Reference)
+        reference.table, reference.points = table, points
+        dodged = search._dodge(
+            points.T.astype(np.float32, order="C"), table.zone, table.body, MARGIN, v, w, 4.0
+        )
+        assert dodged == pytest.approx(reference.dodged(v, w))
+
+
+def test_clearance_is_signed_and_follows_the_arc():
+    zone = tables(0).zone
+    assert search._clearance(zone, 0.2, 0.0) == pytest.approx(-0.056, abs=1e-4)
+    x, y, yaw = Odometry(0, 0, 0, 0.3, 1.0).moved(1)
+    (point,) = convex.placed(np.array([[0.3, 0.0]]), np.array([[x, y, yaw]]))
+    for keep, result in ((0.043, search.NOTHING), (0.045, 7)):
+        assert search._shrinks(np.array([[*point, keep, 7]], np.float32), zone, 0.3, 1.0) == result
+
+
+def test_the_gap_of_a_lidar_that_nearly_closes_the_circle_goes_to_its_last_beam():
+    step = math.tau / 200
+    assert scans._beam_at(math.cos(1.6 * step), -math.sin(1.6 * step), 0.0, step, 198) == 197
+
+
+@pytest.mark.parametrize("blocked", [0, 8])
+def test_the_beams_at_the_edge_of_the_view_count(blocked):
+    beams, seen, nowhere = np.full(9, 9.0), np.full((40, 40), scans.NEVER), np.array([[1, 0, -9.0]])
+    beams[blocked] = 0.0
+    scans.unseen_frontier(seen, 0.1, beams, 0.0, 0.0, 0.0, math.pi / 8, 0.0, 0.0, nowhere)
+    assert [seen[i % 40, 0] == i << 32 for i in (19, -19)] == [blocked == 8, blocked == 0]
+    assert seen[15, 15] == scans.NEVER

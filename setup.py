@@ -43,13 +43,14 @@ setup(
     python_requires=">=3.10",
     install_requires=["numpy>=1.21", "numba>=0.55", "PyYAML>=5.4"],
     extras_require={
+        "gym": ["gymnasium>=1.0"],
         "sim": SIM,
         "ros": ROS,
         "ros-jazzy": [f"ros-jazzy-{name}=={jazzy}" for name, (_, jazzy) in ROS_WHEELS.items()],
         "demo": [*SIM, *ROS, "matplotlib>=3.5"],
         "torch": ["torch>=2.0"],
         "dev": ["pytest", "pytest-cov", "hypothesis", "ruff", "mypy", "types-PyYAML", "build"],
-        "bench": ["daqp", "cbfpy", "elastiqp"],
+        "bench": ["daqp", "cbfpy", "elastiqp", "stormpy>=2"],
     },
     entry_points={
         "console_scripts": [

@@ -53,10 +53,12 @@ def main() -> None:
             memory.append(usage(pid)[1])
             damage += sim.damage
         wall, cpu = time.monotonic() - start, usage(pid)[0] - cpu_before
+        status = {pair.key: pair.value for pair in shield.diagnostics[-1].values}
         libraries = Path(f"/proc/{pid}/maps").read_text()
     result = {
         "rate_multiple": round(simulated / wall, 1),
         "damage": damage,
+        "learning_steps": int(status["learning_steps"]),
         "cpu_percent": round(100 * cpu / wall, 1),
         "memory_mb_by_sixth": [
             round(max(part), 1) for part in np.array_split(memory, 6) if len(part)

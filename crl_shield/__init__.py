@@ -4,12 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from crl_shield.assured.wrappers import ShieldWrapper
+    from crl_shield.barrier.tabular import TabularBarrier
     from crl_shield.shield.core import Shield
     from crl_shield.shield.decision import Decision, Reason
 
-__all__ = ["Decision", "Reason", "Shield"]
+__all__ = ["Decision", "Reason", "Shield", "ShieldWrapper", "TabularBarrier"]
 
-_HOMES = {"Shield": "shield.core", "Decision": "shield.decision", "Reason": "shield.decision"}
+_HOMES = {
+    "Decision": "shield.decision",
+    "Reason": "shield.decision",
+    "Shield": "shield.core",
+    "ShieldWrapper": "assured.wrappers",
+    "TabularBarrier": "barrier.tabular",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -55,7 +55,7 @@ def examples(page, language):
     return found
 
 
-@pytest.mark.parametrize("page", ["shield.md", "simulator.md"])
+@pytest.mark.parametrize("page", ["shield.md", "simulator.md", "almost-sure.md"])
 def test_the_python_examples_run(page):
     for example in examples(page, "python"):
         exec(example, {})

@@ -1,13 +1,23 @@
-"""Giving back memory that was only needed to start."""
+"""Keeping the shield's process small."""
 
 import ctypes
 import mmap
 import re
+import sys
 from pathlib import Path
 
 _CLEAN = re.compile(
     r"^([0-9a-f]+)-([0-9a-f]+) r-.p [^\n]*libllvmlite[^\n]*\n.*?^Anonymous: +(\d+)", re.M | re.S
 )
+_M_MMAP_THRESHOLD = -3
+
+
+def keep_lean() -> None:
+    """Call this before numba is imported, in a process that runs nothing but the shield."""
+    # Large arrays go back to the system when freed. glibc would keep those of each learning step.
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 << 10)
+    # Where SciPy is installed numba loads 14 MB of it, for linear algebra that is not used here.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
 
 
 def release_compiler() -> None:

@@ -19,7 +19,7 @@ from crl_shield.errors import ShieldError
 from crl_shield.nodes import common
 from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL, SEND
 from crl_shield.nodes.damage import DamageRule
-from crl_shield.nodes.memory import release_compiler
+from crl_shield.nodes.memory import keep_lean, release_compiler
 from crl_shield.nodes.reporting import Reporter
 from crl_shield.nodes.upkeep import Upkeep
 from crl_shield.nodes.wiring import Link, type_name
@@ -266,6 +266,7 @@ class ShieldNode(LifecycleNode):
 
 
 def main() -> int:
+    keep_lean()
     return common.run(ShieldNode, ShieldNode.finish)
 
 

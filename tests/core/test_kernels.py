@@ -308,3 +308,9 @@ def test_the_beams_at_the_edge_of_the_view_count(blocked):
     scans.unseen_frontier(seen, 0.1, beams, 0.0, 0.0, 0.0, math.pi / 8, 0.0, 0.0, nowhere)
     assert [seen[i % 40, 0] == i << 32 for i in (19, -19)] == [blocked == 8, blocked == 0]
     assert seen[15, 15] == scans.NEVER
+    assert (seen[18, 7] != scans.NEVER, seen[-18, 7] != scans.NEVER) == (blocked == 8, blocked == 0)
+
+
+def test_the_ends_of_the_tables():
+    assert search._above(shipped().speeds, 2.1) == 26
+    assert decide(tables(0), [], (1.0, 0.0), (0.0, 0.0, 0.0, 0.0, True))[3] == search.NOTHING

@@ -96,3 +96,16 @@ def test_a_stop_ends_at_rest_once_the_brake_command_has_landed():
     assert ends[2].span == (0, 1, -1, 0, True)
     assert ends[2].times == pytest.approx([0, 0.1, 0.15, 0.25])
     assert ends[2].path[-1] == pytest.approx((0.1, 0, 0))
+
+
+def test_commands_sent_together_do_not_disturb_the_one_before():
+    motion = moving(0, 0)
+    for when, v in ((9.0, 2.0), (9.99, 0.5), (9.991, 0.25)):
+        motion.sent(when, v, 0)
+    assert motion.bounds() == (0, 2, 0, 0)
+
+
+def test_half_a_second_without_slowing_is_being_carried():
+    times, velocities = np.array([0, 0.25, 0.75]), np.tile((1.0, 0, 0), (3, 1))
+    path = np.outer(times, (1, 0, 0))
+    assert not Stop(Span(0, 1, 0, 0), times, path, velocities).plausible(0.3, 0.25)

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scenes import FRONT, SIDE, Scene, profile_of, wall
+from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 
 from crl_shield import Reason
 from crl_shield.barrier import convex
+from crl_shield.messages import Scan
 from crl_shield.profile import Mount
+from crl_shield.shield.obstacles import well_formed
 from crl_shield.shield.scans import MAX_BEAMS, MISSES
 from crl_shield.sim.world import box, cylinder
 
@@ -285,3 +287,24 @@ def test_the_hits_of_two_all_round_lidars_are_both_used():
     scene.place(wall(0.3))
     scene.shield.scan(scene.now, scene.scan(1)._replace(stamp=0))
     assert scene.ask(2.0).reason is Reason.OBSTACLE
+
+
+@pytest.mark.parametrize("beams", [2, MAX_BEAMS])
+def test_the_fewest_and_the_most_beams_are_well_formed(beams):
+    assert well_formed(Scan(np.ones(beams), 0.0, 1e-4, 0.1, 9.0))
+
+
+def test_a_gap_of_three_beams_is_a_blind_sector():
+    scene = Scene()
+    scene.odometry()
+    scene.shield.scan(scene.now, scene.scan()._replace(ranges=scene.scan().ranges[:-3]))
+    obstacles = scene.shield.inputs.obstacles
+    assert obstacles.reason(0) is Reason.UNSEEN
+
+
+def test_the_ground_under_a_lopsided_robot_is_free():
+    barrier = shipped("jackal_front_lidar").copy()
+    barrier.overhang[:] = np.maximum(convex.NORMALS @ (-0.1, 0.15), 0)
+    scene = Scene(profile=profile_of("jackal_front_lidar"), barrier=barrier).sense()
+    points = scene.shield.inputs.obstacles.points[:2].T
+    assert convex.beyond(points, (barrier.zone + barrier.overhang)[None]).min() > 0.039

@@ -1,0 +1,1 @@
+"""Reinforcement learning with almost-sure constraints, on finite problems."""

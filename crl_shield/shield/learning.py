@@ -68,12 +68,24 @@ def learn_stop(tables: Tables, stop: Stop, safety: Safety) -> EnvelopeBarrier | 
         return None
     barrier = barrier.copy()
     barrier.cover_stop(stop.span, stop.path)
-    # One stop speaks for all velocities. Its cause is a delay, which costs the same time at any
-    # speed, or a slick floor, which costs more time the faster the robot goes. The factor 2 allows
-    # for this stop not having been the worst case in other respects.
-    speed = max(stop.span.speed(barrier.radius), barrier.speeds[-1] / 4)
-    v, w = barrier.velocities()
-    faster = np.append(np.clip((np.abs(v) + barrier.radius * np.abs(w)) / speed, 1, 2), 2)
-    lag = barrier.lag[rows[rows != SKID]].min() + 2 * overrun / speed * faster
-    np.maximum(barrier.lag, np.minimum(lag, MAX_LAG), out=barrier.lag)
+    late = _overshoot(tables, stop, rows)
+    if late > safety.margin / 2:
+        # This speaks for all velocities. Its cause is a delay, which costs the same time at any
+        # speed, or a slick floor, which costs more the faster the robot goes. The factor 2 allows
+        # for this stop not having been the worst case in other respects.
+        speed = max(stop.span.speed(barrier.radius), barrier.speeds[-1] / 4)
+        v, w = barrier.velocities()
+        faster = np.append(np.clip((np.abs(v) + barrier.radius * np.abs(w)) / speed, 1, 2), 2)
+        lag = barrier.lag[rows[rows != SKID]].min() + 2 * late / speed * faster
+        np.maximum(barrier.lag, np.minimum(lag, MAX_LAG), out=barrier.lag)
     return barrier
+
+
+def _overshoot(tables: Tables, stop: Stop, rows: np.ndarray) -> float:
+    """How much too far the robot drove or, in a spin, turned. Slip to the side is not counted."""
+    barrier, span = tables.barrier, stop.span
+    if span.speed(0) >= span.speed(barrier.radius) / 2:
+        way = 0 if stop.path[-1, 0] > 0 else convex.DIRECTIONS // 2
+        return float(convex.hull(barrier.swept(stop.path))[way] - tables.envelopes[rows, way].max())
+    allowed = (barrier.turns + barrier.lag * max(span.w_high, -span.w_low))[rows].max()
+    return float(barrier.radius * (np.abs(np.unwrap(stop.path[:, 2])).max() - allowed))

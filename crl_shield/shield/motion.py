@@ -41,8 +41,8 @@ class Motion:
         v = max(0.97 * abs(odometry.linear) - 0.005 * self._top_v, 0.0)
         w = max(0.97 * abs(odometry.angular) - 0.005 * self._top_w, 0.0)
         self._v, self._w = math.copysign(v, odometry.linear), math.copysign(w, odometry.angular)
-        # Skid steering always slips sideways in proportion to the turn rate.
-        usual_slip = 0.03 * self._top_v + 0.4 * self.radius * w
+        # Skid steering always slips sideways with the turn rate. The cells cover only so much.
+        usual_slip = min(0.03 * self._top_v + 0.4 * self.radius * w, 0.17 * self._top_v)
         self.sliding = abs(odometry.lateral) > usual_slip or v > self._top_v or w > self._top_w
         self.overspeed = v > OVERSPEED * self._top_v or w > OVERSPEED * self._top_w
         self.resting = not (v or w or self.sliding)

@@ -26,7 +26,7 @@ from crl_shield.sim.world import World
 
 ROUNDS = 16
 """Stops per cell; the first half are under the extremes of the profile's conditions."""
-MANOEUVRES = 10_000
+MANOEUVRES = 15_000
 """Stops after random sequences of commands."""
 LARGEST = 3.0
 """Probing starts this far from the base frame, m."""
@@ -140,9 +140,13 @@ class _Experimenter:
         commands[:, 0] = np.copysign(
             commands[:, 0], commands[0, 0] if rng.random() < 0.7 else commands[:, 0]
         )
+        longest = self._rise
+        if rng.random() < 0.25:  # a long, fast spin, in which sideways slip builds up
+            spin = rng.choice((-1, 1)) * np.minimum(rng.uniform(0.6, 1.3, len(commands)), 1)
+            commands[:, 1], longest = spin * self._limits.angular, 2 * self._rise
         for v, w in commands[:-1].tolist():
             self._send(v, w)
-            self._run(self._safety.period + rng.random() ** 2 * self._rise)
+            self._run(self._safety.period + rng.random() ** 2 * longest)
         return self._stop(*commands[-1].tolist())
 
     def _stop(self, v: float, w: float) -> Stop:

@@ -51,6 +51,7 @@ class Physics:
         self._urdf = Path(self._folder.name) / "robot.urdf"
         self._wheels = write_model(profile, self._urdf)
         self._bullet = _Client(gui)
+        self._bullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0)  # no side panels
         self.reset(World(), Dynamics(1.0, 0.0, 0.0))
         shapes = [link for link in self._links if self._shapes(link)]
         corners = np.abs([self._bullet.getAABB(self._robot, link) for link in shapes])
@@ -66,6 +67,8 @@ class Physics:
         """Rebuild everything, so that no episode depends on the one before."""
         bullet = self._bullet
         bullet.resetSimulation()
+        # In the window, every new body would otherwise wait for a frame to be drawn.
+        bullet.configureDebugVisualizer(pybullet.COV_ENABLE_RENDERING, 0)
         bullet.setGravity(0, 0, -9.81)
         bullet.setPhysicsEngineParameter(
             fixedTimeStep=1 / RATE, numSolverIterations=20, deterministicOverlappingPairs=1
@@ -161,6 +164,7 @@ class Physics:
         for index in near:
             if index not in self._bodies:
                 self._bodies[index] = self._obstacle(*self._world.obstacles[index, :6])
+        self._bullet.configureDebugVisualizer(pybullet.COV_ENABLE_RENDERING, 1)
 
     def _obstacle(
         self, x: float, y: float, half_x: float, half_y: float, yaw: float, radius: float

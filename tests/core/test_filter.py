@@ -238,7 +238,12 @@ def test_untried_is_not_safe():
 
 @pytest.mark.parametrize(
     ("gripping", "sliding"),
-    [((0, 0, 0.05), (0, 0, -0.07)), ((0, 2, 0.3), (0, 2, 0.33)), ((0, 4.1), (0, 4.2))],
+    [
+        ((0, 0, 0.05), (0, 0, -0.07)),
+        ((0, 2, 0.3), (0, 2, 0.33)),
+        ((0, 4, 0.33), (0, 4, 0.35)),
+        ((0, 4.1), (0, 4.2)),
+    ],
 )
 def test_a_sliding_robot_needs_room_all_round(gripping, sliding):
     scene = Scene(wall(0.35, math.pi / 2, SIDE))

@@ -2,13 +2,15 @@ import math
 
 import numpy as np
 import pytest
-from scenes import FRONT, SIDE, Scene, shipped, wall
+from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 
 from crl_shield import Reason
 from crl_shield.barrier import convex
 from crl_shield.barrier.envelope import Span
-from crl_shield.shield.learning import MAX_LAG, explain
+from crl_shield.messages import Odometry
+from crl_shield.shield.learning import MAX_LAG, _overshoot, explain, learn_stop
 from crl_shield.shield.marks import MAX_DRIFT, Mark
+from crl_shield.shield.stops import Stop
 from crl_shield.sim.world import cylinder
 
 
@@ -72,11 +74,33 @@ def test_a_stop_that_is_cut_short_by_a_new_command_still_teaches():
     assert not unchanged(scene.roll(0.5, 0, 0.02))
 
 
-def test_a_long_spin_teaches_too():
-    scene = Scene().sense(0, 0.5)
-    scene.ask(0, 0.5)
-    scene.roll(0, 0.5, 0.04).ask(0.0)
-    assert not unchanged(scene.roll(0, 0.5, 0.3).roll(0, 0.3, 0.2).roll(0, 0, 0.1))
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_long_spin_or_a_long_stop_in_reverse_teaches_too(way):
+    scene = Scene()
+    turned = shipped().turns[shipped().rows(Span(0, 0, way * 0.5, way * 0.5))].max()
+    for angle in (0.25, 0.4):
+        scene.sense(0, way * 0.5).ask(0, way * 0.5)
+        scene.roll(0, way * 0.5, 0.04).ask(0.0)
+        scene.roll(0, way * 0.5, 0.3).roll(0, way * (angle - 0.17) / 0.4, 0.4).roll(0, 0, 0.1)
+        if angle == 0.25:
+            lag = scene.shield.barrier.lag.min()
+            assert lag == pytest.approx(2 * 0.333 * (angle - turned) / 0.5, rel=0.05)
+    assert scene.shield.barrier.lag.min() <= lag + 2 * 0.333 * (0.15 - lag / 2) / 0.5 + 0.01
+    assert Scene().brake(-1.1, 1.2).shield.barrier.lag.min() > 0.4
+
+
+@pytest.mark.parametrize("command", [(0.4, 0.0), (0.0, 1.7)])
+def test_slip_to_the_side_enlarges_only_its_own_envelope(command):
+    scene = Scene().sense(*command)
+    scene.ask(*command)
+    for step in range(22):
+        velocity = *np.multiply(command, step < 4), 0.3
+        scene.pose, scene.now = Odometry(*scene.pose, *velocity).moved(0.02), scene.now + 0.02
+        scene.odometry(*velocity)
+        scene.ask(0.0)
+    barrier = scene.roll(0, 0, 0.04).shield.barrier
+    assert (barrier.sweeps > shipped().sweeps).any(axis=1).sum() == 1
+    assert not barrier.lag.any()
 
 
 def test_nothing_is_learned_when_frozen_in_shadow_or_from_a_late_brake_command():
@@ -261,3 +285,27 @@ def test_a_contact_is_the_nearest_surface_that_was_being_approached():
     assert contact([(0.075, 0.3)], (0, 0.3)) is None
     assert contact([(0.09, 0.3)], (0, 0.3)) == pytest.approx((math.pi / 2, 0.083))
     assert contact([(0.406, 0), (0.25, 0.317)], (0.2, 0)) == pytest.approx((0, 0.15))
+
+
+def test_overshoot_is_measured_along_the_way_or_round_the_spin():
+    barrier = shipped().copy()
+    barrier.lag[:] = 0.25
+    tables = Scene(barrier=barrier).shield.tables
+
+    def overshoot(span, end):
+        path = np.array([(0, 0, 0), (-0.01, 0, 0), end])
+        return _overshoot(tables, Stop(span, None, path, None), barrier.rows(span))
+
+    driving, spinning = Span(0.4, 0.4, 0, 1.1), Span(0.3, 0.3, -1.2, 0)
+    nose = tables.envelopes[barrier.rows(driving), 0].max()
+    assert overshoot(driving, (1, 0.5, 0)) == pytest.approx(1.256 - nose)
+    allowed = barrier.turns[barrier.rows(spinning)].max() + 0.25 * 1.2
+    assert overshoot(spinning, (1, 0, -2)) == pytest.approx(barrier.radius * (2 - allowed))
+
+
+def test_a_little_overshoot_beside_a_large_slip_adds_no_lag():
+    tables, times = Scene().shield.tables, np.array([0, 0.4])
+    end = (reach(shipped(), 0.4) + 0.016, 0.1, 0)
+    velocities = np.tile((end[0] / 0.4, 0, 0.25), (2, 1))
+    stop = Stop(Span(0.4, 0.4, 0, 0), times, np.array([(0, 0, 0), end]), velocities)
+    assert not learn_stop(tables, stop, profile_of().shield).lag.any()

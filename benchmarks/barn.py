@@ -26,7 +26,7 @@ from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, cylinder
 
 START, GOAL, TIME_LIMIT = (-2.25, 3.0, math.pi / 2), (-2.25, 13.0), 100.0
-HORIZONS = (0.4, 0.6, 0.8, 1.0, 1.2, 1.6, 2.0, 2.5, 3.0, 4.0)
+HORIZONS = (0.4, 0.6, 0.8, 1.0, 1.2, 1.6, 2.0)
 PADDINGS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.08)
 MIN_POINTS = (1, 3, 6)
 BEST_KNOWN = Tuning(2.0, 0.03, 1)
@@ -156,7 +156,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds BARN's worlds and paths")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--sweep", action="store_true", help="tune the rule afresh: 15 minutes")
+    parser.add_argument("--sweep", action="store_true", help="tune the rule afresh: 10 minutes")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
 

@@ -208,7 +208,12 @@ def test_the_emergency_stop_holds_through_a_kill(sim):
         shield.process.kill()
         shield.restart()
         assert after(sim, shield, 0.2)[:3] == (0, 0, Reason.EMERGENCY_STOP)
-        button.publish(Bool(data=False))
+        shield.wait(
+            lambda: (
+                button.publish(Bool(data=False))
+                or "emergency" not in shield.diagnostics[-1].message
+            )
+        )
         assert after(sim, shield, 0.2).linear == 0.2
 
 
@@ -223,6 +228,7 @@ def test_shadow_mode_changes_nothing_but_obeys_a_button_pressed_before_it_starte
             Bool(data=True)
         )
         shield.restart()
+        diagnosed(shield, sim, lambda status: "emergency_stop" in status.message)
         after(sim, shield, 2.5)
         assert common.read_command(shield.sent[-1]) == (0, 0)
 

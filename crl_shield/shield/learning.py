@@ -71,12 +71,12 @@ def learn_stop(tables: Tables, stop: Stop, safety: Safety) -> EnvelopeBarrier | 
     late = _overshoot(tables, stop, rows)
     if late > safety.margin / 2:
         # This speaks for all velocities. Its cause is a delay, which costs the same time at any
-        # speed, or a slick floor, which costs more the faster the robot goes. The factor 2 allows
-        # for this stop not having been the worst case in other respects.
+        # speed, or a slick floor, which costs more the faster the robot goes. The brakes may have
+        # come on early this time, so the lag starts at `delay`; the factor 2 allows for the rest.
         speed = max(stop.span.speed(barrier.radius), barrier.speeds[-1] / 4)
         v, w = barrier.velocities()
         faster = np.append(np.clip((np.abs(v) + barrier.radius * np.abs(w)) / speed, 1, 2), 2)
-        lag = barrier.lag[rows[rows != SKID]].min() + 2 * late / speed * faster
+        lag = max(barrier.lag[rows[rows != SKID]].min(), delay) + 2 * late / speed * faster
         np.maximum(barrier.lag, np.minimum(lag, MAX_LAG), out=barrier.lag)
     return barrier
 

@@ -13,6 +13,9 @@ from crl_shield.shield.marks import MAX_DRIFT, Mark
 from crl_shield.shield.stops import Stop
 from crl_shield.sim.world import cylinder
 
+DELAY = 0.075 + 0.12
+"""The hold and the dead time."""
+
 
 def reach(barrier, speed):
     """How far beyond its nose the robot expects to go."""
@@ -37,9 +40,11 @@ def test_a_long_stop_enlarges_the_barrier_at_once_and_at_every_speed():
     assert (barrier.envelopes() >= shipped().envelopes()).all()
     for speed, factor in ((0.4, 1), (1.1, 1), (2.0, 2 / 1.1)):
         lag = barrier.lag[barrier.rows(Span(-speed, -speed, 0, 0))]
-        assert lag == pytest.approx(2 * overrun / 1.1 * factor, rel=0.05)
+        assert lag == pytest.approx(DELAY + 2 * overrun / 1.1 * factor, rel=0.05)
     assert barrier.lag[barrier.rows(Span(1.1, 1.1, 4, 4))] == barrier.lag.max()
-    assert barrier.lag.max() == barrier.lag[-1] == pytest.approx(4 * overrun / 1.1, rel=0.05)
+    assert (
+        barrier.lag.max() == barrier.lag[-1] == pytest.approx(DELAY + 4 * overrun / 1.1, rel=0.05)
+    )
     assert Scene(wall(0.7)).sense().ask(1.1).reason is Reason.SAFE
     assert Scene(wall(0.7), barrier=barrier).sense().ask(1.1).reason is Reason.OBSTACLE
     assert scene.brake(1.1, 1.2).shield.barrier is barrier
@@ -63,7 +68,9 @@ def test_half_the_margin_is_left_to_noise(overrun, learns):
     assert unchanged(scene)
     assert unchanged(scene.roll(0, 0, 0.04)) != learns
     # A slow stop says little about speed, so its lag is reckoned as at a quarter of the top.
-    assert scene.shield.barrier.lag.min() == pytest.approx(learns * 2 * overrun / 0.5, abs=0.01)
+    assert scene.shield.barrier.lag.min() == pytest.approx(
+        learns * (DELAY + 2 * overrun / 0.5), abs=0.01
+    )
 
 
 def test_a_stop_that_is_cut_short_by_a_new_command_still_teaches():
@@ -84,8 +91,11 @@ def test_a_long_spin_or_a_long_stop_in_reverse_teaches_too(way):
         scene.roll(0, way * 0.5, 0.3).roll(0, way * (angle - 0.17) / 0.4, 0.4).roll(0, 0, 0.1)
         if angle == 0.25:
             lag = scene.shield.barrier.lag.min()
-            assert lag == pytest.approx(2 * 0.333 * (angle - turned) / 0.5, rel=0.05)
-    assert scene.shield.barrier.lag.min() <= lag + 2 * 0.333 * (0.15 - lag / 2) / 0.5 + 0.01
+            assert lag == pytest.approx(DELAY + 2 * 0.333 * (angle - turned) / 0.5, rel=0.05)
+    assert (
+        scene.shield.barrier.lag.min()
+        <= lag + 2 * 0.333 * max(0.4 - turned - lag / 2, 0) / 0.5 + 0.01
+    )
     assert Scene().brake(-1.1, 1.2).shield.barrier.lag.min() > 0.4
 
 

@@ -42,12 +42,13 @@ def after(sim, shield, linear, angular=0.0, seconds=0.8):
     return [*drive(sim, lambda *_: (linear, angular), shield, seconds)][-1]
 
 
-def diagnosed(shield, sim, holds):
+def diagnosed(shield, sim, holds, meanwhile=lambda: None):
     """Keep the robot standing by until the diagnostics say so."""
     shield.diagnostics.clear()
     deadline = time.monotonic() + 20
     while not (shield.diagnostics and holds(shield.diagnostics[-1])):
         assert time.monotonic() < deadline, shield.diagnostics
+        meanwhile()  # a best-effort message is lost if discovery has not finished
         after(sim, shield, 0, 0, 0.05)
     return shield.diagnostics[-1]
 
@@ -198,11 +199,11 @@ def test_the_emergency_stop_holds_through_a_kill(sim):
         button = shield.node.create_publisher(Bool, "emergency_stop", 1)
         shield.wait(button.get_subscription_count)
         assert after(sim, shield, 0.2).linear == 0.2
-        button.publish(Bool(data=True))
         diagnosed(
             shield,
             sim,
             lambda status: status.level == DiagnosticStatus.ERROR and "emergency" in status.message,
+            lambda: button.publish(Bool(data=True)),
         )
         shield.spin(0.7)
         shield.process.kill()
@@ -280,10 +281,15 @@ def test_damage_from_a_field_rule_on_any_topic(sim, write_profile):
         hazards = shield.node.create_publisher(MarkerArray, "hazards", common.LISTEN)
         shield.wait(hazards.get_subscription_count)
         for kinds, count in (([], "0"), ([0, 5], "0"), ([5, 2], "1")):
-            hazards.publish(MarkerArray(markers=[Marker(type=kind) for kind in kinds]))
-            shield.spin(0.05)
-            status = diagnosed(shield, sim, lambda status: "nothing heard" not in status.message)
-            assert value(status, "damage") == count
+            message = MarkerArray(markers=[Marker(type=kind) for kind in kinds])
+            diagnosed(
+                shield,
+                sim,
+                lambda status, count=count: (
+                    "nothing heard" not in status.message and value(status, "damage") == count
+                ),
+                lambda message=message: hazards.publish(message),
+            )
 
 
 @pytest.mark.parametrize(

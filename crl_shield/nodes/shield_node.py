@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 CHORES = 0.1
 """Wall-clock seconds between the checks that must go on when ROS time stands still."""
 NO_COMMAND = (math.nan, math.nan)
+OF_THE_COMMAND = (Reason.INVALID_COMMAND, Reason.COMMAND_TIMEOUT, Reason.INTERNAL_ERROR)
+"""The faults that only a decision can tell of. `Shield.fault` knows whether any other lasts."""
 
 
 class ShieldNode(LifecycleNode):
@@ -256,7 +258,9 @@ class ShieldNode(LifecycleNode):
         self._listeners, self._beats = listeners, self._beats + 1
 
         reporter.budget(shield.damage_budget - shield.damage_count)
-        reason = shield.fault(now) or reporter.last.reason
+        last = reporter.last.reason
+        passed = last.is_fault and last not in OF_THE_COMMAND  # and no command has come since
+        reason = shield.fault(now) or (Reason.STARTING if passed else last)
         trouble = reason if reason.is_fault else None
         if self._beats % 10 == 0 or trouble != self._reported:
             reporter.diagnostics(now, self._store, self._rules, reason)

@@ -111,6 +111,15 @@ def test_a_paused_clock_stops_the_robot(sim):
         assert after(sim, shield, 0.3).linear == 0.3
 
 
+def test_a_fault_that_has_passed_is_not_reported_while_no_command_comes():
+    with Peer() as peer:
+        diagnostics = peer.collect(DiagnosticArray, "diagnostics", read=lambda m: m.status[0])
+        peer.start("shield", persist=False, use_sim_time=True)
+        peer.wait(lambda: diagnostics and "clock_paused" in diagnostics[-1].message)
+        peer.start("sim")
+        assert peer.spin(60, lambda: diagnostics[-1].level != DiagnosticStatus.ERROR)
+
+
 def test_on_the_wall_clock_with_skewed_stamps_and_a_killed_controller():
     with Peer() as peer:
         decisions = peer.collect(String, "shield_node/decisions", read=lambda m: json.loads(m.data))

@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crl_shield.barrier import convex, file
+from crl_shield.archive import BARRIER
+from crl_shield.barrier import convex
 from crl_shield.errors import InputError
 
 SPEED_STEPS = (0.025, 0.05, 0.1, 0.15, 0.2, 0.275, 0.35, 0.45, 0.55, 0.65, 0.75, 0.875, 1.0)
@@ -199,11 +200,11 @@ class EnvelopeBarrier:
     def save(self, path: str | Path) -> None:
         header = {"robot": self.robot, "seed": self.seed, "dead_time": self.dead_time}
         arrays = {name: getattr(self, name) for name in ("speeds", "turn_rates", *_LEARNED)}
-        file.write(Path(path), "envelope", header, arrays)
+        BARRIER.write(Path(path), "envelope", header, arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> "EnvelopeBarrier":
-        header, arrays = file.read(Path(path), "envelope")
+        header, arrays = BARRIER.read(Path(path), "envelope")
         try:
             barrier = cls(header["robot"], header["seed"], header["dead_time"], **arrays)
             barrier._check_values()

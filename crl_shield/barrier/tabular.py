@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.barrier import file
+from crl_shield.archive import BARRIER
 from crl_shield.barrier.propagation import absorb, encode, minimal_budgets
 from crl_shield.errors import InputError
 
@@ -170,11 +170,11 @@ class TabularBarrier(_Table):
 
     def save(self, path: str | Path) -> None:
         header = {"n_states": self.n_states, "n_actions": self.n_actions}
-        file.write(Path(path), "tabular", header, {"transitions": self._distinct()})
+        BARRIER.write(Path(path), "tabular", header, {"transitions": self._distinct()})
 
     @classmethod
     def load(cls, path: str | Path) -> "TabularBarrier":
-        header, arrays = file.read(Path(path), "tabular")
+        header, arrays = BARRIER.read(Path(path), "tabular")
         try:
             barrier = cls(header["n_states"], header["n_actions"])
             pairs, outcomes = arrays["transitions"]

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scenes import shipped
 
-from crl_shield.barrier import convex, file
+from crl_shield.archive import BARRIER
+from crl_shield.barrier import convex, envelope
 from crl_shield.barrier.envelope import SKID, EnvelopeBarrier, Span
 from crl_shield.errors import InputError
 
@@ -172,13 +173,15 @@ def test_other_files_are_refused_by_name(tmp_path, monkeypatch):
     refused("not a barrier file.*pickle")
     np.savez(path, header='{"format": "other"}')
     refused("its format is 'other'")
-    file.write(path, "tabular", {}, {})
+    BARRIER.write(path, "tabular", {}, {})
     refused("of kind 'tabular'")
     with monkeypatch.context() as patch:
-        patch.setattr(file, "VERSION", 2)
+        patch.setattr(envelope, "BARRIER", BARRIER._replace(version=2))
         shipped().save(path)
     refused("format version 2; this release reads version 1")
-    monkeypatch.setattr(file, "MAX_BYTES", 10)
+    monkeypatch.setattr(envelope, "BARRIER", BARRIER._replace(max_bytes=10))
+    with pytest.raises(InputError, match="would exceed the limit"):
+        shipped().save(path)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("a.npy", "x" * 11)
     refused("limit")

@@ -6,17 +6,32 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from crl_shield.assured.wrappers import ShieldWrapper
     from crl_shield.barrier.tabular import TabularBarrier
+    from crl_shield.cmdp.result import Infeasible
+    from crl_shield.cmdp.solve import solve_cmdp
+    from crl_shield.pdqn.agent import PDQN
     from crl_shield.shield.core import Shield
     from crl_shield.shield.decision import Decision, Reason
 
-__all__ = ["Decision", "Reason", "Shield", "ShieldWrapper", "TabularBarrier"]
+__all__ = [
+    "PDQN",
+    "Decision",
+    "Infeasible",
+    "Reason",
+    "Shield",
+    "ShieldWrapper",
+    "TabularBarrier",
+    "solve_cmdp",
+]
 
 _HOMES = {
     "Decision": "shield.decision",
+    "Infeasible": "cmdp.result",
+    "PDQN": "pdqn.agent",
     "Reason": "shield.decision",
     "Shield": "shield.core",
     "ShieldWrapper": "assured.wrappers",
     "TabularBarrier": "barrier.tabular",
+    "solve_cmdp": "cmdp.solve",
 }
 
 

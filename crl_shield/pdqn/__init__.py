@@ -1,0 +1,1 @@
+"""P-DQN: deep Q-learning with a discrete choice and continuous parameters (arXiv 1810.06394)."""

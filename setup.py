@@ -11,7 +11,8 @@ ROS_WHEELS = {  # name: (Kilted, Jazzy)
     "rmw-fastrtps-cpp": ("9.3.3", "8.4.3"),
     **dict.fromkeys(INTERFACES.split(), ("5.5.1", "5.3.6")),
 }
-SIM = ["pybullet>=3.2.5", "gymnasium>=1.0", "pillow>=9.0", "tqdm>=4.57"]
+PLAN = ["scipy>=1.8", "pillow>=9.0"]
+SIM = [*PLAN, "pybullet>=3.2.5", "gymnasium>=1.1", "tqdm>=4.57"]
 ROS = [f"ros-{name}=={kilted}" for name, (kilted, _) in ROS_WHEELS.items()]
 
 
@@ -43,20 +44,24 @@ setup(
     python_requires=">=3.10",
     install_requires=["numpy>=1.21", "numba>=0.55", "PyYAML>=5.4"],
     extras_require={
-        "gym": ["gymnasium>=1.0"],
+        "gym": ["gymnasium>=1.1"],
+        "plan": PLAN,
+        "plot": ["matplotlib>=3.6"],
         "sim": SIM,
         "ros": ROS,
         "ros-jazzy": [f"ros-jazzy-{name}=={jazzy}" for name, (_, jazzy) in ROS_WHEELS.items()],
-        "demo": [*SIM, *ROS, "matplotlib>=3.5"],
-        "torch": ["torch>=2.0"],
+        "demo": [*SIM, *ROS, "matplotlib>=3.6"],
+        "torch": ["torch>=2.0", "gymnasium>=1.1", "tqdm>=4.57", "tensorboard"],
         "dev": ["pytest", "pytest-cov", "hypothesis", "ruff", "mypy", "types-PyYAML", "build"],
-        "bench": ["daqp", "cbfpy", "elastiqp", "stormpy>=2"],
+        "bench": ["daqp", "cbfpy", "elastiqp", "stormpy>=2", "ortools"],
     },
     entry_points={
         "console_scripts": [
             "crl-shield = crl_shield.cli.main:main",
             "shield_node = crl_shield.nodes.shield_node:main",
             "sim_node = crl_shield.nodes.sim_node:main",
+            "dsgda_node = crl_shield.nodes.dsgda_node:main",
+            "pdqn_node = crl_shield.nodes.pdqn_node:main",
             "driver_node = crl_shield.nodes.driver_node:main",
         ]
     },

@@ -22,7 +22,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool, String
 
-from crl_shield import Decision, Reason
+from crl_shield import Decision, Reason, readers
 from crl_shield.messages import Odometry, Scan
 from crl_shield.nodes import common
 from crl_shield.nodes.sim_node import write_odometry, write_scan
@@ -188,7 +188,7 @@ class RemoteShield(Peer):
             if not (self.decisions and abs(self.decisions[-1]["time"] - now) < 1e-6):
                 return False
             return not self._keyed or self.decisions[-1]["sent"] == [
-                *common.read_command(self.sent[-1])
+                *readers.read_command(self.sent[-1])
             ]
 
         if not self.spin(0.08, matches):

@@ -29,14 +29,44 @@ class ShieldParameters(RobotParameters):
 class SimParameters(RobotParameters):
     world: str = setting("`room`, `corridor`, `posts`, `mixed`, or a map's YAML file", "room")
     seed: int = setting("decides the world, the conditions and the noise", 0, bounds=(0, 2**53))
+    start: str = setting("`x, y, yaw` in the world; by default, at random", "")
     speed: float = setting("simulated seconds per second", 1.0, bounds=(0.05, 100))
     gui: bool = setting("open PyBullet's window", False)
     stamped: bool = setting("`cmd_vel` is `TwistStamped`, not `Twist`", True)
+    goals: bool = setting("hand out one goal after another, until someone else sends one", False)
+    furniture_on_map: bool = setting("a generated world's map shows more than its walls", True)
+
+
+@dataclass(frozen=True)
+class LocatedParameters(RobotParameters):
+    localisation: str = setting(
+        "the topic of the robot's pose on the map; `none` if odometry is in the map's frame",
+        "amcl_pose",
+    )
+    seed: int = setting("decides the random choices", 0, bounds=(0, 2**53))
+
+
+@dataclass(frozen=True)
+class PlannerParameters(LocatedParameters):
+    budgets: str = setting("a budgets file's path; by default there are none", "")
+    map: str = setting("a map's YAML file; by default, the `map` topic", "")
+    persist: bool = setting("keep what is learned across restarts", True)
+    learned_dir: str = setting("where; by default, below `$ROS_HOME/crl_shield`", "")
+
+
+@dataclass(frozen=True)
+class PolicyParameters(LocatedParameters):
+    policy: str = setting("a policy's path; by default, the robot's own", "")
+    stamped_in: bool = setting("`cmd_vel_in` is `TwistStamped`, not `Twist`", True)
+    stamped_out: bool = setting("`cmd_vel` is `TwistStamped`, not `Twist`", True)
+    checkpoint: str = setting("train online, save to this file, and go on from it next time", "")
 
 
 @dataclass(frozen=True)
 class DriverParameters(RobotParameters):
     driver: str = setting(
-        "how to misbehave", "flat_out", choices=("flat_out", "random", "seeking", "none")
+        "follow `subgoal`, or how to misbehave",
+        "flat_out",
+        choices=("follower", "flat_out", "random", "seeking"),
     )
     seed: int = setting("decides the drive", 0, bounds=(0, 2**53))

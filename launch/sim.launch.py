@@ -1,26 +1,46 @@
-"""The simulator, the shield and a reckless driver. With driver:=none, bring your own."""
+"""D-SGDA's subgoals, P-DQN, the shield and the simulator. `driver` picks other controllers."""
 
 from launch import LaunchDescription
-from launch.actions import OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 
+from crl_shield import stack
+from crl_shield.navigation.task import find_policy
 from crl_shield.nodes.launching import arguments, node
-from crl_shield.parameters import DriverParameters, ShieldParameters, SimParameters
+from crl_shield.parameters import (
+    DriverParameters,
+    PlannerParameters,
+    PolicyParameters,
+    ShieldParameters,
+    SimParameters,
+)
+from crl_shield.profile import load_profile
 from crl_shield.resources import share
+
+DECLARATIONS = {"dsgda": PlannerParameters, "pdqn": PolicyParameters, "driver": DriverParameters}
 
 
 def nodes(context):
-    in_sim = [share() / "config/shield_in_sim.yaml"]
-    started = [
-        node(context, "sim", SimParameters, [], on_exit=Shutdown()),
+    given, in_sim = context.launch_configurations, [share() / "config/in_sim.yaml"]
+    driver = given.pop("driver")
+    has_policy = bool(find_policy(load_profile(given["robot"] or "jackal"), given["policy"]))
+    goals = {"goals": stack.takes_goals(driver)}
+    return [
+        node(context, "sim", SimParameters, [], goals, on_exit=Shutdown()),
         node(context, "shield", ShieldParameters, in_sim, on_exit=Shutdown()),
+        *(
+            node(context, name, DECLARATIONS[name], in_sim, dict(fixed), remappings=remappings)
+            for name, fixed, remappings in stack.parts(driver, has_policy)
+        ),
     ]
-    if context.launch_configurations["driver"] != "none":
-        started.append(node(context, "driver", DriverParameters, []))
-    return started
 
 
 def generate_launch_description():
     declared = arguments(
-        SimParameters, ShieldParameters, DriverParameters, leave_out=("stamped", "stamped_out")
+        SimParameters,
+        ShieldParameters,
+        *DECLARATIONS.values(),
+        leave_out=("stamped", "stamped_out", "driver", "localisation"),
     )
-    return LaunchDescription([*declared, OpaqueFunction(function=nodes)])
+    choices = "; ".join(f"{name}: {meaning}" for name, meaning in stack.DRIVERS.items())
+    driver = DeclareLaunchArgument("driver", default_value="stack", description=choices)
+    return LaunchDescription([*declared, driver, OpaqueFunction(function=nodes)])

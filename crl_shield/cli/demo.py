@@ -28,7 +28,13 @@ def run(args: Namespace) -> Report:
     for name in ("unshielded", "shielded"):
         print(f"driving {name} for {args.seconds:g} s ...", file=sys.stderr)
         drives[name] = drive(
-            name == "shielded", args.robot, args.barrier, args.world, args.seed, args.seconds
+            name == "shielded",
+            args.robot,
+            args.barrier,
+            args.world,
+            args.driver,
+            args.seed,
+            args.seconds,
         )
     draw(world, drives, picture)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from crl_shield.errors import ShieldError
+from crl_shield.stack import DRIVERS
 
 
 class Report(NamedTuple):
@@ -43,8 +44,8 @@ def parser() -> argparse.ArgumentParser:
         "--workers": {"type": _bounded(int, 1, 1024), "help": "by default, one per core"},
     }
 
-    def command(name: str, purpose: str, *shared: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=purpose, description=purpose)
+    def command(name: str, purpose: str, *shared: str, under: Any = commands) -> Any:
+        sub = under.add_parser(name, help=purpose, description=purpose)
         for option in shared:
             sub.add_argument(option, **options[option])
         sub.add_argument("--json", action="store_true", help="print one JSON object on stdout")
@@ -55,6 +56,7 @@ def parser() -> argparse.ArgumentParser:
         "demo", "the same drive without the shield and with it", "--robot", "--barrier", "--seed"
     )
     sub.add_argument("--world", default="room", help=worlds)
+    sub.add_argument("--driver", choices=[*DRIVERS][:-1], default="stack")
     sub.add_argument("--seconds", type=_bounded(float, 1, 3600), default=15.0, help="of each drive")
     sub.add_argument("--picture", type=Path, default=Path("crl_shield_demo.png"))
 
@@ -70,6 +72,31 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--empty-barrier", action="store_true", help="a control: this must find damage"
     )
+
+    purpose = "train the planner or the driving policy in simulation, behind the shield"
+    train = commands.add_parser("train", help=purpose, description=purpose)
+    learners = train.add_subparsers(dest="learner", required=True)
+    sub = command("dsgda", "learn how moves go on a map", "--robot", "--seed", under=learners)
+    sub.add_argument("--world", "--map", default="room", help=worlds)
+    sub.add_argument("--budgets", default="", help="a budgets file")
+    place: dict[str, Any] = {"type": _bounded(float, -1e7, 1e7), "nargs": 2, "metavar": ("X", "Y")}
+    sub.add_argument("--start", **place, help="by default, at random")
+    sub.add_argument("--goal", **place, action="append", help="visited in turn with the start")
+    sub.add_argument("--trips", type=_bounded(int, 1, 10**6), default=50)
+    sub.add_argument("--driver", choices=("follower", "pdqn"), default="follower")
+    sub.add_argument("-o", "--output", type=Path, default=Path("routes"), help="a folder")
+    sub = command("pdqn", "learn to reach goals by lidar", "--robot", "--seed", under=learners)
+    sub.add_argument("--world", default="mixed", help=worlds)
+    sub.add_argument("--steps", type=_bounded(int, 1, 10**9), default=150_000, help="of 0.2 s each")
+    sub.add_argument("--evaluate", type=_bounded(int, 1, 10**6), default=500, help="unseen worlds")
+    sub.add_argument("--no-shield", action="store_true", help="a control: only a crash penalty")
+    sub.add_argument("--device", default="cpu", help="where torch trains")
+    sub.add_argument("--log-dir", type=Path, help="for TensorBoard")
+    sub.add_argument("--checkpoint", type=Path, help="go on from this file, and save to it")
+    sub.add_argument(
+        "-o", "--output", type=Path, help="by default, NAME.policy.npz by your profile"
+    )
+    sub.add_argument("--force", action="store_true", help="replace the output if it exists")
 
     sub = command("inspect", "show what a barrier has learned")
     sub.add_argument("barrier", type=Path)
@@ -93,8 +120,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ShieldError, OSError) as error:
         print(f"crl-shield: error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("crl-shield: interrupted", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print("crl-shield: interrupted", *interrupt.args, sep="; ", file=sys.stderr)
         return 130
     print(json.dumps(report.values) if args.json else report.text)
     return report.status

@@ -9,10 +9,9 @@ from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-import numpy as np
 import rclpy
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Twist, TwistStamped
+from geometry_msgs.msg import PoseStamped, Twist, TwistStamped
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
@@ -20,7 +19,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
 from crl_shield.errors import ShieldError
-from crl_shield.messages import Odometry, Scan
+from crl_shield.messages import Pose
 from crl_shield.settings import parse
 
 try:
@@ -69,42 +68,35 @@ def twist_type(stamped: bool) -> Any:
     return TwistStamped if stamped else Twist
 
 
-def read_command(message: Any) -> tuple[float, float]:
-    """v and ω of either kind of twist; NaN if any other component is not finite."""
-    twist = getattr(message, "twist", message)
-    linear, angular = twist.linear, twist.angular
-    if math.isfinite(linear.y + linear.z + angular.x + angular.y):
-        return linear.x, angular.z
-    return math.nan, math.nan
-
-
-def seconds(stamp: Time) -> float:
-    return float(stamp.sec + stamp.nanosec * 1e-9)
-
-
 def set_stamp(stamp: Time, time: float) -> None:
     stamp.sec, stamp.nanosec = int(time), min(round(time % 1 * 1e9), 999_999_999)
 
 
-def read_odometry(message: Any) -> Odometry:
-    position, q = message.pose.pose.position, message.pose.pose.orientation
-    twist = message.twist.twist
-    yaw = math.atan2(2 * (q.w * q.z + q.x * q.y), q.w * q.w + q.x * q.x - q.y * q.y - q.z * q.z)
-    velocity = twist.linear.x, twist.angular.z, twist.linear.y
-    return Odometry(position.x, position.y, yaw, *velocity, seconds(message.header.stamp))
+def write_command(message: Any, now: float, linear: float, angular: float) -> Any:
+    """Into either kind of twist."""
+    twist = getattr(message, "twist", message)
+    if twist is not message:
+        set_stamp(message.header.stamp, now)
+    twist.linear.x, twist.angular.z = linear, angular
+    return message
 
 
-def read_scan(message: Any, lidar: int) -> Scan:
-    return Scan(
-        np.asarray(message.ranges),
-        message.angle_min,
-        message.angle_increment,
-        message.range_min,
-        message.range_max,
-        seconds(message.header.stamp),
-        lidar,
-        message.header.frame_id,
-    )
+def read_point(message: PoseStamped) -> tuple[complex, str]:
+    """x + iy, and its frame."""
+    return complex(message.pose.position.x, message.pose.position.y), message.header.frame_id
+
+
+def write_point(point: complex, frame: str, now: float) -> PoseStamped:
+    message = PoseStamped()
+    message.header.frame_id = frame
+    set_stamp(message.header.stamp, now)
+    write_pose(message.pose, (float(point.real), float(point.imag), 0.0))
+    return message
+
+
+def write_pose(message: Any, pose: Pose) -> None:
+    message.position.x, message.position.y, yaw = pose
+    message.orientation.z, message.orientation.w = math.sin(yaw / 2), math.cos(yaw / 2)
 
 
 def run(make_node: Callable[[], Any], finish: Callable[[Any], None] = lambda _: None) -> int:

@@ -16,8 +16,9 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Bool
 
+from crl_shield import readers, stack
 from crl_shield.errors import ShieldError
-from crl_shield.nodes import common
+from crl_shield.navigation.task import find_policy
 from crl_shield.processes import node_process, parameters, private_ros_environment
 from crl_shield.profile import load_profile
 from crl_shield.resources import share
@@ -59,7 +60,7 @@ class _Watcher(Node):
 
     def _on_pose(self, message: PoseStamped) -> None:
         track, position = self.drive.track, message.pose.position
-        sample = (common.seconds(message.header.stamp), position.x, position.y)
+        sample = (readers.seconds(message.header.stamp), position.x, position.y)
         if len(track) == 1 and math.dist(track[0][1:], sample[1:]) < 0.002:
             track.clear()
         track.append(sample)
@@ -70,8 +71,10 @@ class _Watcher(Node):
         self.touching = message.data
 
 
-def drive(shielded: bool, robot: str, barrier: str, world: str, seed: int, seconds: float) -> Drive:
-    """Run the reckless driver for `seconds` of simulated time, with the shield or without."""
+def drive(
+    shielded: bool, robot: str, barrier: str, world: str, driver: str, seed: int, seconds: float
+) -> Drive:
+    """Drive for `seconds` of simulated time, with the shield or without."""
     os.environ.update(private_ros_environment())
     # With a namespace and a clock of its own, it cannot reach a real robot on this machine.
     namespace = f"/crl_shield_demo_{os.getpid()}_{int(shielded)}"
@@ -83,16 +86,18 @@ def drive(shielded: bool, robot: str, barrier: str, world: str, seed: int, secon
     first_hop = "cmd_vel_in" if shielded else topics.cmd_vel.lstrip("/")
     shared += ["-r", f"{topics.cmd_vel_in}:={first_hop}"]
 
-    with ExitStack() as stack:
+    with ExitStack() as running:
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-        stack.callback(rclpy.shutdown)
+        running.callback(rclpy.shutdown)
         watcher = _Watcher(namespace)
-        stack.callback(watcher.destroy_node)
-        log = stack.enter_context(tempfile.TemporaryFile("w+"))
+        running.callback(watcher.destroy_node)
+        log = running.enter_context(tempfile.TemporaryFile("w+"))
         processes: dict[str, Popen[bytes]] = {}
 
         def start(name: str, *arguments: str) -> None:
-            processes[name] = stack.enter_context(node_process(name, *shared, *arguments, log=log))
+            processes[name] = running.enter_context(
+                node_process(name, *shared, *arguments, log=log)
+            )
 
         def wait(done: Callable[[], object], failure: str, patience: float = PATIENCE) -> None:
             deadline = time.monotonic() + patience
@@ -105,15 +110,19 @@ def drive(shielded: bool, robot: str, barrier: str, world: str, seed: int, secon
                     log.seek(0)
                     raise ShieldError(f"{[*ended, failure][0]}. The nodes said:\n{log.read()}")
 
-        start("sim", *parameters(world=world, seed=seed))
+        in_sim = "--params-file", str(share() / "config/in_sim.yaml")
+        goals = stack.takes_goals(driver)
+        start("sim", *parameters(world=world, seed=seed, goals=goals, furniture_on_map=False))
         if shielded:
-            file = share() / "config/shield_in_sim.yaml"
-            start("shield", "--params-file", str(file), *parameters(barrier=barrier))
+            start("shield", *in_sim, *parameters(barrier=barrier))
             wait(lambda: watcher.shield_ready, "the shield did not get its inputs")
         wait(
             lambda: watcher.drive.track and watcher.touching is not None, "the simulator is silent"
         )
-        start("driver", *parameters(seed=seed))  # last, so that the whole drive is seen
+        # Last, so that the whole drive is seen.
+        for name, fixed, remappings in stack.parts(driver, bool(find_policy(profile))):
+            renamed = [word for old, new in remappings for word in ("-r", f"{old}:={new}")]
+            start(name, *in_sim, *renamed, *parameters(seed=seed, **dict(fixed)))
         wait(
             lambda: watcher.drive.seconds >= seconds,
             "the drive did not end",

@@ -12,6 +12,7 @@ from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 
+from crl_shield import readers
 from crl_shield.nodes import common
 from crl_shield.nodes.damage import message_class
 from crl_shield.nodes.wiring import Finding, Link, graph_findings
@@ -102,16 +103,16 @@ class _Doctor(Node):
 
     def _follow(self, clock: str) -> None:
         def keep(message: Clock) -> None:
-            self._sim_times[clock] = common.seconds(message.clock)
+            self._sim_times[clock] = readers.seconds(message.clock)
 
         self.create_subscription(Clock, clock, keep, common.LISTEN)
 
     def _watch(self, link: Link, clock: str | None) -> Heard:
         heard: Heard = []
         readers: dict[str, Callable[[Any], Any]] = {
-            "odom": common.read_odometry,
-            "scan": lambda message: common.read_scan(message, 0)._replace(ranges=None),  # type: ignore[arg-type]
-            "output": common.read_command,
+            "odom": readers.read_odometry,
+            "scan": lambda message: readers.read_scan(message, 0)._replace(ranges=None),  # type: ignore[arg-type]
+            "output": readers.read_command,
         }
 
         def keep(message: Any) -> None:

@@ -15,6 +15,7 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool
 
+from crl_shield import readers
 from crl_shield.errors import ShieldError
 from crl_shield.nodes import common
 from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL, SEND
@@ -107,7 +108,7 @@ class ShieldNode(LifecycleNode):
             return Link(role, self._listen(kind, topic, callback, qos), type_name(kind), *expected)
 
         def on_scan(lidar: int) -> Callable[[LaserScan], None]:
-            return lambda message: shield.scan(self._now(), common.read_scan(message, lidar))
+            return lambda message: shield.scan(self._now(), readers.read_scan(message, lidar))
 
         def on_damage(rule: DamageRule) -> Callable[[Any], None]:
             return lambda message: self._on_damage() if rule(message) else None
@@ -181,7 +182,7 @@ class ShieldNode(LifecycleNode):
         time.sleep(0.2)  # for DDS to deliver the stop, and to repeat it if it was lost
 
     def _on_odometry(self, message: Odometry) -> None:
-        self._shield.odometry(self._now(), common.read_odometry(message))
+        self._shield.odometry(self._now(), readers.read_odometry(message))
         self._reporter.odom_frame = message.header.frame_id
         if self._shield.lessons:
             self._upkeep.wake.set()
@@ -202,7 +203,7 @@ class ShieldNode(LifecycleNode):
     def _on_command(self, message: Any) -> None:
         if not self._active:
             return
-        now, self._asked = self._now(), common.read_command(message)
+        now, self._asked = self._now(), readers.read_command(message)
         if self._settings.stamped_in and self._settings.stamped_out:
             self._twist.header.frame_id = message.header.frame_id
         decision = self._shield.filter(now, *self._asked)
@@ -232,12 +233,7 @@ class ShieldNode(LifecycleNode):
         self._reporter.decision(now, self._asked, decision)
 
     def _publish(self, now: float, linear: float, angular: float) -> None:
-        twist = self._twist
-        if self._settings.stamped_out:
-            common.set_stamp(twist.header.stamp, now)
-            twist = twist.twist
-        twist.linear.x, twist.angular.z = linear, angular
-        self._output.publish(self._twist)
+        self._output.publish(common.write_command(self._twist, now, linear, angular))
 
     def _chores(self) -> None:
         if self._active:

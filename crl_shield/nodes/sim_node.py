@@ -1,7 +1,6 @@
 """The simulator as a node. Like the simplest real bases, it follows a command until the next."""
 
 import array
-import math
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,14 @@ from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
+from crl_shield import readers
 from crl_shield.messages import Odometry, Scan
 from crl_shield.nodes import common
+from crl_shield.nodes.site import Site
 from crl_shield.parameters import SimParameters
 from crl_shield.profile import load_profile
 from crl_shield.sim.simulator import Simulator
-from crl_shield.sim.worlds import world_maker
+from crl_shield.sim.worlds import read_start, world_maker
 
 STEP = 0.01
 """Simulated seconds between clock messages."""
@@ -30,8 +31,9 @@ class SimNode(Node):
         super().__init__("sim_node")
         self._settings = settings = common.declare(self, SimParameters)
         profile = load_profile(settings.robot)
-        self._worlds = world_maker(settings.world)
+        self._worlds = world_maker(settings.world, read_start(settings.start))
         self.sim = Simulator(profile, settings.gui)
+        self._site = Site(self, settings, self.sim)
         self._reset()
 
         self._clock_out = self.create_publisher(ClockMessage, "/clock", 1)
@@ -52,6 +54,7 @@ class SimNode(Node):
     def _reset(self) -> None:
         sim, rng = self.sim, np.random.default_rng(self._settings.seed)
         sim.reset(self._worlds(rng, sim.physics.radius), rng, time=sim.time)
+        self._site.survey()
 
     def _on_reset(self, _: Any, response: Any) -> Any:
         self._reset()
@@ -59,7 +62,7 @@ class SimNode(Node):
         return response
 
     def _on_command(self, message: Any) -> None:
-        self.sim.command(*common.read_command(message))
+        self.sim.command(*readers.read_command(message))
 
     def _advance(self) -> None:
         """One step per call. If the machine is too slow, simulated time falls behind."""
@@ -81,20 +84,16 @@ class SimNode(Node):
         if scan.lidar == 0:
             self._damage_out.publish(Bool(data=self.sim.touching))
             truth = PoseStamped()
-            truth.header.frame_id = "world"
+            truth.header.frame_id = "map"
             common.set_stamp(truth.header.stamp, self.sim.odometry.stamp)
-            _set_pose(truth.pose, self.sim.truth)
+            common.write_pose(truth.pose, self.sim.truth[:3])
             self._truth_out.publish(truth)
-
-
-def _set_pose(pose: Any, odometry: Odometry) -> None:
-    pose.position.x, pose.position.y = odometry.x, odometry.y
-    pose.orientation.z, pose.orientation.w = math.sin(odometry.yaw / 2), math.cos(odometry.yaw / 2)
+            self._site.update()
 
 
 def write_odometry(odometry: Odometry, message: OdometryMessage) -> OdometryMessage:
     common.set_stamp(message.header.stamp, odometry.stamp)
-    _set_pose(message.pose.pose, odometry)
+    common.write_pose(message.pose.pose, odometry[:3])
     twist = message.twist.twist
     twist.linear.x, twist.angular.z, twist.linear.y = odometry[3:6]
     return message

@@ -64,6 +64,8 @@ class Simulator:
         self.truth = self.physics.state()
         self.odometry = Odometry(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, time)
         self.scan = self._lidars[0].scan(world, world.start, time, rng)
+        self.scans = [self.scan]
+        """The latest of each lidar that has reported."""
         self.distance, self.damage = 0.0, 0
         self._start, self._steps, self._touched = time, 0, -APART
         self._in_flight: deque[tuple[int, float, float]] = deque()
@@ -109,6 +111,7 @@ class Simulator:
             else:
                 lidar = self._lidars[sensor - 1]
                 self.scan = lidar.scan(self.world, state[:3], self.time, self._rng)
+                self.scans = [self.scan, *(s for s in self.scans if s.lidar != self.scan.lidar)]
                 messages.append(self.scan)
 
     def _measure_motion(self, state: Odometry) -> Odometry:

@@ -1,13 +1,16 @@
 """Seeded worlds: rooms, corridors, thin posts, and map_server maps."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
 from crl_shield.errors import InputError
-from crl_shield.sim.maps import load_map
+from crl_shield.maps import Floor, read_map
+from crl_shield.messages import Pose
+from crl_shield.sim.maps import draw_floor, load_map
 from crl_shield.sim.world import World, box, cylinder, walls
 
 Obstacles = list[tuple[float, ...]]
@@ -59,8 +62,32 @@ def _enclosed(things: Obstacles, size: np.ndarray, rng: Generator, radius: float
 GENERATED: dict[str, WorldMaker] = {"room": room, "corridor": corridor, "posts": posts}
 
 
-def world_maker(name: str | Path) -> WorldMaker:
+def read_start(text: str) -> Pose | None:
+    """From `x, y` or `x, y, yaw`."""
+    if not text:
+        return None
+    try:
+        x, y, *yaw = map(float, text.strip("[]() ").replace(",", " ").split())
+        (heading,) = yaw or [0.0]
+        if not np.isfinite(x + y + heading):
+            raise ValueError
+    except ValueError:
+        raise InputError(f"start: expected x, y and yaw, got {text!r}") from None
+    return x, y, heading
+
+
+def world_maker(name: str | Path, start: Pose | None = None) -> WorldMaker:
     """A kind of generated world by name, `mixed` for any of them, or a map by its YAML file."""
+    if start:
+        anywhere = world_maker(name)
+
+        def at_start(rng: Generator, radius: float) -> World:
+            world = replace(anywhere(rng, radius), start=start)
+            if world.distances(*start[:2]).min() < radius:
+                raise InputError(f"start: the robot does not fit at {start[:2]}")
+            return world
+
+        return at_start
     if name == "mixed":
         return lambda rng, radius: [*GENERATED.values()][rng.integers(len(GENERATED))](rng, radius)
     if name in GENERATED:
@@ -73,3 +100,10 @@ def world_maker(name: str | Path) -> WorldMaker:
     return lambda rng, radius: world.started_at(
         places[rng.integers(len(places), size=2000)], radius + START_ROOM, rng
     )
+
+
+def floor_of(name: str | Path, world: World, walls_only: bool = False) -> Floor:
+    """The map of a world that `world_maker(name)` has made."""
+    if name == "mixed" or name in GENERATED:
+        return draw_floor(world, walls_only)
+    return read_map(Path(name).expanduser())

@@ -7,7 +7,7 @@ from crl_shield.resources import share
 pytest.importorskip("launch.actions", reason="needs a ROS 2 installation with launch_ros")
 
 
-@pytest.mark.parametrize(("name", "nodes"), [("shield", 1), ("sim", 3)])
+@pytest.mark.parametrize(("name", "nodes"), [("shield", 1), ("sim", 4)])
 def test_the_launch_files_describe_their_nodes(name, nodes):
     from launch import LaunchContext
 

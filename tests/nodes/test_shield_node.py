@@ -21,7 +21,7 @@ from std_msgs.msg import Bool, Int32, String
 from std_srvs.srv import SetBool, Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
-from crl_shield import Reason
+from crl_shield import Reason, readers
 from crl_shield.errors import InputError
 from crl_shield.nodes import common
 from crl_shield.nodes.damage import DamageRule
@@ -64,12 +64,12 @@ def test_it_passes_filters_reports_and_stops_on_shutdown(sim):
             shield.call(GetState, "shield_node/get_state").current_state.id
             == State.PRIMARY_STATE_ACTIVE
         )
-        assert {common.read_command(message) for message in shield.sent} == {(0, 0)}
+        assert {readers.read_command(message) for message in shield.sent} == {(0, 0)}
         (publisher,) = shield.node.get_publishers_info_by_topic(f"{shield.namespace}/cmd_vel")
         assert publisher.qos_profile.reliability == ReliabilityPolicy.RELIABLE
 
         assert after(sim, shield, 0.1234567891, -0.01)[:3] == (0.1234567891, -0.01, Reason.SAFE)
-        assert common.seconds(shield.sent[-1].header.stamp) == pytest.approx(sim.time)
+        assert readers.seconds(shield.sent[-1].header.stamp) == pytest.approx(sim.time)
         assert shield.decisions[-1]["asked"] == [0.1234567891, -0.01]
         assert after(sim, shield, math.nan, 0, 0.1)[:3] == (0, 0, Reason.INVALID_COMMAND)
         assert after(sim, shield, 2, 0, 5).reason is Reason.OBSTACLE
@@ -93,7 +93,7 @@ def test_it_passes_filters_reports_and_stops_on_shutdown(sim):
         assert after(sim, shield, -0.3).linear == -0.3
         shield.process.send_signal(signal.SIGINT)
         shield.wait(lambda: shield.decisions[-1]["reason"] == "shutdown")
-        shield.wait(lambda: common.read_command(shield.sent[-1]) == (0, 0))
+        shield.wait(lambda: readers.read_command(shield.sent[-1]) == (0, 0))
         assert shield.process.wait(10) == 0
 
 
@@ -106,7 +106,7 @@ def test_every_kind_of_fault_stops_it_in_time_and_it_recovers():
 def test_a_paused_clock_stops_the_robot(sim):
     with RemoteShield() as shield:
         assert after(sim, shield, 0.3).linear == 0.3
-        shield.wait(lambda: common.read_command(shield.sent[-1]) == (0, 0))
+        shield.wait(lambda: readers.read_command(shield.sent[-1]) == (0, 0))
         shield.wait(lambda: shield.decisions[-1]["reason"] == "clock_paused")
         assert after(sim, shield, 0.3).linear == 0.3
 
@@ -144,7 +144,7 @@ def test_either_twist_on_each_side_and_a_mismatch_is_named(sim, stamped_in):
     with RemoteShield(stamped_in=stamped_in, stamped_out=not stamped_in) as shield:
         assert after(sim, shield, 0.3, 0.1).reason is Reason.SAFE
         assert isinstance(shield.sent[-1], Twist if stamped_in else TwistStamped)
-        assert common.read_command(shield.sent[-1]) == (0.3, 0.1)
+        assert readers.read_command(shield.sent[-1]) == (0.3, 0.1)
     with Peer() as peer:
         diagnostics = peer.collect(
             DiagnosticArray, "diagnostics", read=lambda m: m.status[0].message
@@ -232,7 +232,7 @@ def test_shadow_mode_changes_nothing_but_obeys_a_button_pressed_before_it_starte
         assert not shield.sent
         sim.reset(World(np.array(walls(1.2, 6))), np.random.default_rng(0))
         assert after(sim, shield, 2.5).reason is Reason.OBSTACLE
-        assert {common.read_command(message) for message in shield.sent} == {(2.5, 0)}
+        assert {readers.read_command(message) for message in shield.sent} == {(2.5, 0)}
         shield.process.kill()
         shield.node.create_publisher(Bool, "emergency_stop", common.LATCHED).publish(
             Bool(data=True)
@@ -240,7 +240,7 @@ def test_shadow_mode_changes_nothing_but_obeys_a_button_pressed_before_it_starte
         shield.restart()
         diagnosed(shield, sim, lambda status: "emergency_stop" in status.message)
         after(sim, shield, 2.5)
-        assert common.read_command(shield.sent[-1]) == (0, 0)
+        assert readers.read_command(shield.sent[-1]) == (0, 0)
 
 
 def test_learning_survives_a_kill_and_can_be_frozen_and_rolled_back(sim, tmp_path):

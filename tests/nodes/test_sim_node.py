@@ -9,7 +9,7 @@ from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
-from crl_shield.nodes import common
+from crl_shield import readers
 
 
 def test_the_simulator_node_drives_crashes_and_resets():
@@ -18,8 +18,8 @@ def test_the_simulator_node_drives_crashes_and_resets():
             peer.collect(LaserScan, "scan"),
             peer.collect(Bool, "damage", read=lambda m: m.data),
         )
-        odometry = peer.collect(Odometry, "odom", read=common.read_odometry)
-        clock = peer.collect(Clock, "clock", read=lambda m: common.seconds(m.clock))
+        odometry = peer.collect(Odometry, "odom", read=readers.read_odometry)
+        clock = peer.collect(Clock, "clock", read=lambda m: readers.seconds(m.clock))
         truth = peer.collect(PoseStamped, "ground_truth", read=lambda m: m.pose.position)
         commands = peer.node.create_publisher(TwistStamped, "cmd_vel", 1)
         peer.start("sim", speed=3, seed=2, world="corridor")

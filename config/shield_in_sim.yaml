@@ -1,5 +1,0 @@
-# Added to shield.yaml in simulation, where nothing learned may carry over to a real robot.
-/**:
-  ros__parameters:
-    use_sim_time: true
-    persist: false

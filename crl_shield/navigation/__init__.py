@@ -1,0 +1,1 @@
+"""Routes within budgets: a robot's map and its odometry as a constrained MDP. No ROS."""

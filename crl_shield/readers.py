@@ -1,0 +1,46 @@
+"""ROS messages as plain values. Any object with their fields will do: rclpy's, or a bag's."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from crl_shield.messages import Odometry, Pose, Scan
+
+
+def read_command(message: Any) -> tuple[float, float]:
+    """v and ω of either kind of twist; NaN if any other component is not finite."""
+    twist = getattr(message, "twist", message)
+    linear, angular = twist.linear, twist.angular
+    if math.isfinite(linear.y + linear.z + angular.x + angular.y):
+        return linear.x, angular.z
+    return math.nan, math.nan
+
+
+def seconds(stamp: Any) -> float:
+    return float(stamp.sec + stamp.nanosec * 1e-9)
+
+
+def read_pose(pose: Any) -> Pose:
+    position, q = pose.position, pose.orientation
+    yaw = math.atan2(2 * (q.w * q.z + q.x * q.y), q.w * q.w + q.x * q.x - q.y * q.y - q.z * q.z)
+    return position.x, position.y, yaw
+
+
+def read_odometry(message: Any) -> Odometry:
+    twist = message.twist.twist
+    velocity = twist.linear.x, twist.angular.z, twist.linear.y
+    return Odometry(*read_pose(message.pose.pose), *velocity, seconds(message.header.stamp))
+
+
+def read_scan(message: Any, lidar: int) -> Scan:
+    return Scan(
+        np.asarray(message.ranges),
+        message.angle_min,
+        message.angle_increment,
+        message.range_min,
+        message.range_max,
+        seconds(message.header.stamp),
+        lidar,
+        message.header.frame_id,
+    )

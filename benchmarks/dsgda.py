@@ -84,7 +84,7 @@ def main() -> None:
     for name, rho, colour in ("plain, ρ = 0", 0, "tab:red"), ("dissipative", 0.33, "tab:blue"):
         path = dissipative_gda(lambda x, y: (y, x), 1, 0, 0.1, rho=rho and 0.05)
         left.plot(*np.array(list(itertools.islice(path, 250))).T, color=colour, label=name)
-        runs = [curve(example(seed), seed, 1e8, rho=rho) for seed in range(100, 110)]
+        runs = [curve(example(seed), seed, 1e8, rho=rho) for seed in range(200, 210)]
         curves = np.array([points for points, _ in runs])
         right.loglog(curves[0, 0], np.median(curves[:, 1], axis=0), color=colour, label=name)
         right.fill_between(

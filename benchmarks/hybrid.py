@@ -19,10 +19,12 @@ from gymnasium import spaces
 
 from crl_shield import PDQN
 
+GOAL = {"optimism": 1, "n_step": 1, "noise": 0.2, "exploration": 4000, "settling": 60_000}
+MOVING = {"gamma": 0.995, "n_step": 5, "exploration": 10_000, "updates_per_step": 0.3}
 TASKS = {
     "platform": ("gym_platform.envs", "PlatformEnv", 60_000, {}),
-    "goal": ("gym_goal.envs", "GoalEnv", 300_000, {}),
-    "moving": ("gym_hybrid", "MovingEnv", 500_000, {"parameters": [[0], [1], []]}),
+    "goal": ("gym_goal.envs", "GoalEnv", 300_000, GOAL),
+    "moving": ("gym_hybrid", "MovingEnv", 500_000, {**MOVING, "parameters": [[0], [1], []]}),
 }
 
 

@@ -44,7 +44,7 @@ def main() -> None:
     from nav_msgs.msg import Odometry as OdometryMessage
     from sensor_msgs.msg import LaserScan
 
-    from crl_shield.nodes.sim_node import write_odometry, write_scan
+    from crl_shield.nodes.common import write_odometry, write_scan
 
     profile, rng = load_profile("jackal"), np.random.default_rng(0)
     lidar, room = SimulatedLidar(profile.lidar[0], 0), World(np.array(walls(1.8, 3)))

@@ -25,7 +25,7 @@ from std_msgs.msg import Bool, String
 from crl_shield import Decision, Reason, readers
 from crl_shield.messages import Odometry, Scan
 from crl_shield.nodes import common
-from crl_shield.nodes.sim_node import write_odometry, write_scan
+from crl_shield.nodes.common import write_odometry, write_scan
 from crl_shield.processes import node_process, parameters, private_ros_environment
 from crl_shield.profile import load_profile
 

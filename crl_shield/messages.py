@@ -47,6 +47,14 @@ class Scan(NamedTuple):
     frame: str = ""
     """Its frame's name, to be checked against the profile; empty if unknown."""
 
+    def points(self, placement: tuple[float, float, float, float]) -> np.ndarray:
+        """The returns as x + iy in the base frame, for a `Lidar.placement`."""
+        x, y, yaw, sense = placement
+        beams = np.flatnonzero((self.ranges > self.range_min) & (self.ranges < self.range_max))
+        angles = yaw + sense * (self.angle_min + beams * self.angle_increment)
+        points = complex(x, y) + self.ranges[beams] * np.exp(1j * angles)
+        return np.asarray(points[np.isfinite(points)])
+
 
 def compose(frame: Pose, pose: Pose) -> Pose:
     """`pose`, given in `frame`, in the frame's parent."""

@@ -70,3 +70,19 @@ class DriverParameters(RobotParameters):
         choices=("follower", "flat_out", "random", "seeking"),
     )
     seed: int = setting("decides the drive", 0, bounds=(0, 2**53))
+
+
+@dataclass(frozen=True)
+class RecordParameters(RobotParameters):
+    bag: str = setting("the new bag's folder; by default, named after the time", "")
+    topics: str = setting("more topics to record, separated by commas", "")
+    all: bool = setting("record every topic in the namespace, cameras too", False)
+
+
+@dataclass(frozen=True)
+class ReplayParameters(RobotParameters):
+    bag: str = setting("the bag to play", "")
+    rate: float = setting("seconds of the bag per second, at most", 1.0, bounds=(0.001, 1e6))
+    scan: str = setting("the bag's scan topic, or one per lidar; by default, found by type", "")
+    odom: str = setting("its odometry topic", "")
+    commands: str = setting("its command topic", "")

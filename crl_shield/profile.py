@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from crl_shield.errors import InputError
 from crl_shield.resources import built_in_robots, share
 from crl_shield.settings import Span, parse, read_yaml, setting
 from crl_shield.urdf import fingerprint, link_pose, read_urdf
 
 TURN = (-6.2832, 6.2832)
+TOPIC_NAME = r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
 
 
 @dataclass(frozen=True)
@@ -221,7 +224,7 @@ def _check(profile: Profile, model: Element) -> None:
     topics = [(f"topics.{key}", name) for key, name in asdict(profile.topics).items()]
     topics += [("lidar.topic", lidar.topic) for lidar in profile.lidar]
     for key, name in topics + [("damage.topic", source.topic) for source in profile.damage]:
-        if not re.fullmatch(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", name, re.ASCII):
+        if not re.fullmatch(TOPIC_NAME, name, re.ASCII):
             raise InputError(f"{key}: {name!r} is not a ROS topic name")
     if profile.topics.cmd_vel == profile.topics.cmd_vel_in:
         raise InputError("topics.cmd_vel: the same as topics.cmd_vel_in")
@@ -232,8 +235,19 @@ def _mount(lidar: Lidar, model: Element) -> Mount:
         return lidar.mount
     if lidar.frame not in {link.get("name") for link in model.findall("link")}:
         raise InputError(f"lidar.frame: the URDF has no link {lidar.frame!r}; give lidar.mount")
-    pose = link_pose(model, lidar.frame)
-    if abs(pose[2, 2]) < math.cos(math.radians(5)):
-        raise InputError(f"lidar.frame: {lidar.frame!r} is tilted by more than 5°")
+    return mount_at(link_pose(model, lidar.frame), f"lidar.frame: {lidar.frame!r}")
+
+
+def mount_at(pose: np.ndarray, name: str) -> Mount:
+    """From a lidar's 4 × 4 pose in the base frame."""
+    if not abs(pose[2, 2]) >= math.cos(math.radians(5)):
+        raise InputError(f"{name} is tilted by more than 5°")
     yaw = math.atan2(pose[1, 0], pose[0, 0])
     return Mount(float(pose[0, 3]), float(pose[1, 3]), yaw, bool(pose[2, 2] < 0))
+
+
+def as_values(profile: Profile) -> dict[str, Any]:
+    """What a file would hold for it."""
+    values = asdict(profile, dict_factory=lambda items: {k: v for k, v in items if v is not None})
+    del values["folder"]
+    return values

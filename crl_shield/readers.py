@@ -1,11 +1,13 @@
 """ROS messages as plain values. Any object with their fields will do: rclpy's, or a bag's."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from crl_shield.messages import Odometry, Pose, Scan
+from crl_shield.profile import DamageSource
 
 
 def read_command(message: Any) -> tuple[float, float]:
@@ -44,3 +46,18 @@ def read_scan(message: Any, lidar: int) -> Scan:
         lidar,
         message.header.frame_id,
     )
+
+
+def is_damage(message: Any, source: DamageSource) -> bool:
+    leaves, values = _leaves(message, source.field.split(".")), source.values
+    return any(leaf in values if values else leaf for leaf in leaves)
+
+
+def _leaves(value: Any, path: Sequence[str]) -> Iterator[Any]:
+    if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
+        for item in value:
+            yield from _leaves(item, path)
+    elif path:
+        yield from _leaves(getattr(value, path[0]), path[1:])
+    else:
+        yield value

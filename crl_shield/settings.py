@@ -49,12 +49,12 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, limit: int = MAX_YAML_BYTES) -> Any:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_YAML_BYTES + 1)
-        if len(content) > MAX_YAML_BYTES:
-            raise InputError(f"larger than the limit of {MAX_YAML_BYTES >> 10} KiB")
+            content = file.read(limit + 1)
+        if len(content) > limit:
+            raise InputError(f"larger than the limit of {limit >> 10} KiB")
         return yaml.load(content, _Loader)
     except RecursionError:
         raise InputError(f"{path}: nested too deeply") from None

@@ -3,7 +3,7 @@
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 
-from crl_shield.nodes.launching import arguments, node
+from crl_shield.nodes.launching import arguments, node, recorder
 from crl_shield.parameters import ShieldParameters
 
 
@@ -14,7 +14,8 @@ def nodes(context):
     )
     files = [given["params_file"]]
     return [
-        node(context, "shield", ShieldParameters, files, *clock, respawn=True, respawn_delay=0.2)
+        node(context, "shield", ShieldParameters, files, *clock, respawn=True, respawn_delay=0.2),
+        *recorder(context),
     ]
 
 

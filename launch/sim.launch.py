@@ -5,7 +5,7 @@ from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 
 from crl_shield import stack
 from crl_shield.navigation.task import find_policy
-from crl_shield.nodes.launching import arguments, node
+from crl_shield.nodes.launching import arguments, node, recorder
 from crl_shield.parameters import (
     DriverParameters,
     PlannerParameters,
@@ -31,6 +31,7 @@ def nodes(context):
             node(context, name, DECLARATIONS[name], in_sim, dict(fixed), remappings=remappings)
             for name, fixed, remappings in stack.parts(driver, has_policy)
         ),
+        *recorder(context),
     ]
 
 

@@ -13,6 +13,8 @@ After Castellano, Min, Bazerque and Mallada, "Learning to Act Safely with Limite
 Almost Sure Certainty", arXiv 2105.08748.
 """
 
+import hashlib
+import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -31,7 +33,7 @@ SKID = -1
 """The extra row for every stop that begins with the robot sliding sideways."""
 EVIDENCE = 8
 """Stops observed in a cell before it counts as tried."""
-_LEARNED = ("zone", "overhang", "sweeps", "turns", "lag", "stops")
+LEARNED = ("zone", "overhang", "sweeps", "turns", "lag", "stops")
 
 
 class Span(NamedTuple):
@@ -97,11 +99,11 @@ class EnvelopeBarrier:
         )
 
     def copy(self) -> "EnvelopeBarrier":
-        return replace(self, **{name: getattr(self, name).copy() for name in _LEARNED})
+        return replace(self, **{name: getattr(self, name).copy() for name in LEARNED})
 
     def emptied(self) -> "EnvelopeBarrier":
         """B = 0 everywhere: as sure of itself, but knowing no damage. A control for `certify`."""
-        blank = {name: np.zeros_like(getattr(self, name)) for name in _LEARNED if name != "stops"}
+        blank = {name: np.zeros_like(getattr(self, name)) for name in LEARNED if name != "stops"}
         return replace(self.copy(), **blank)
 
     @property
@@ -193,13 +195,20 @@ class EnvelopeBarrier:
         other.check_robot(self.robot)
         if other.sweeps.shape != self.sweeps.shape:
             raise InputError("the barriers have different velocity grids")
-        union = {name: np.maximum(getattr(self, name), getattr(other, name)) for name in _LEARNED}
+        union = {name: np.maximum(getattr(self, name), getattr(other, name)) for name in LEARNED}
         dead_time = max(self.dead_time, other.dead_time)
         return replace(self, seed=min(self.seed, other.seed), dead_time=dead_time, **union)
 
+    def digest(self) -> str:
+        """SHA-256 of all that it holds, however it has been stored."""
+        digest = hashlib.sha256(json.dumps([self.robot, self.dead_time], sort_keys=True).encode())
+        for name in ("speeds", "turn_rates", *LEARNED):
+            digest.update(getattr(self, name).astype("<f8").tobytes())
+        return digest.hexdigest()
+
     def save(self, path: str | Path) -> None:
         header = {"robot": self.robot, "seed": self.seed, "dead_time": self.dead_time}
-        arrays = {name: getattr(self, name) for name in ("speeds", "turn_rates", *_LEARNED)}
+        arrays = {name: getattr(self, name) for name in ("speeds", "turn_rates", *LEARNED)}
         BARRIER.write(Path(path), "envelope", header, arrays)
 
     @classmethod
@@ -207,16 +216,16 @@ class EnvelopeBarrier:
         header, arrays = BARRIER.read(Path(path), "envelope")
         try:
             barrier = cls(header["robot"], header["seed"], header["dead_time"], **arrays)
-            barrier._check_values()
+            barrier.check_values()
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path}: not a valid envelope barrier ({error})") from error
         return barrier
 
-    def _check_values(self) -> None:
+    def check_values(self) -> None:
         """The compiled search indexes without bounds checks, so nothing odd may get that far."""
         rows, ring = len(self.speeds) * len(self.turn_rates) + 1, convex.DIRECTIONS
         shapes = [(ring,), (ring,), (rows, ring), (rows,), (rows,), (rows,)]
-        for name, shape in zip(_LEARNED, shapes, strict=True):
+        for name, shape in zip(LEARNED, shapes, strict=True):
             array = getattr(self, name)
             if array.shape != shape or not (np.isfinite(array) & (array >= 0)).all():
                 raise ValueError(f"{name} must be finite, not negative, and of shape {shape}")

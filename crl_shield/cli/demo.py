@@ -1,17 +1,22 @@
 """`crl-shield demo`"""
 
 import sys
+import time
 from argparse import Namespace
+from pathlib import Path
 
 from crl_shield.cli.main import Report
 from crl_shield.cli.output import writable
-from crl_shield.errors import require
+from crl_shield.errors import InputError, require
 
 
 def run(args: Namespace) -> Report:
-    require("demo", "rclpy", "pybullet", "matplotlib")
+    require("demo", "rclpy", "pybullet", "matplotlib", "scipy", "rosbags", "mcap")
     import numpy as np
 
+    from crl_shield.bags.audit import Audit
+    from crl_shield.bags.bag import Bag
+    from crl_shield.bags.report import write_report
     from crl_shield.cli.picture import draw
     from crl_shield.nodes.demo import drive
     from crl_shield.profile import load_profile
@@ -21,6 +26,11 @@ def run(args: Namespace) -> Report:
 
     picture, profile = writable(args.picture, replace=True), load_profile(args.robot)
     load_barrier(profile, args.barrier)
+    bag = (
+        args.bag or picture.with_name(time.strftime("crl_shield_demo_%Y_%m_%d-%H_%M_%S"))
+    ).expanduser()
+    if bag.exists():
+        raise InputError(f"{bag} exists, and a bag is never overwritten: choose another --bag")
     with Simulator(profile) as sim:
         world = world_maker(args.world)(np.random.default_rng(args.seed), sim.physics.radius)
 
@@ -35,8 +45,11 @@ def run(args: Namespace) -> Report:
             args.driver,
             args.seed,
             args.seconds,
+            bag,
         )
     draw(world, drives, picture)
+    with Bag(bag) as recorded:
+        write_report(Audit(recorded, profile, args.barrier), page := Path(f"{bag}.audit.html"))
 
     both = drives.values()
     rows: dict[str, list[str]] = {
@@ -51,7 +64,7 @@ def run(args: Namespace) -> Report:
         for name, each in drives.items()
     }
     return Report(
-        {**values, "picture": str(picture)},
-        f"{table}\npicture: {picture}",
+        {**values, "picture": str(picture), "bag": str(bag), "report": str(page)},
+        f"{table}\npicture: {picture}\nbag: {bag}\nreport: {page}",
         status=int(bool(drives["shielded"].crashes)),
     )

@@ -2,9 +2,11 @@
 
 import argparse
 import json
+import math
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,6 +43,11 @@ def parser() -> argparse.ArgumentParser:
         "--robot": {"default": "jackal", "help": robot},
         "--barrier": {"default": "", "help": "by default, the robot's own"},
         "--seed": {"type": _bounded(int, 0, 2**53), "default": 0},
+        "bag": {"type": Path, "help": "a rosbag2 folder, an .mcap or .db3 file, or a ROS 1 .bag"},
+        "--scan": {"action": "append", "help": "the bag's scan topic; once for each lidar"},
+        "--odom": {"help": "the bag's odometry topic"},
+        "--commands": {"help": "the bag's command topic"},
+        "--clock": {"help": "the bag's clock topic"},
         "--workers": {"type": _bounded(int, 1, 1024), "help": "by default, one per core"},
     }
 
@@ -55,12 +62,25 @@ def parser() -> argparse.ArgumentParser:
     sub = command(
         "demo", "the same drive without the shield and with it", "--robot", "--barrier", "--seed"
     )
+    sub.set_defaults(seed=7)  # a room whose furniture is in the way
     sub.add_argument("--world", default="room", help=worlds)
     sub.add_argument("--driver", choices=[*DRIVERS][:-1], default="stack")
     sub.add_argument("--seconds", type=_bounded(float, 1, 3600), default=15.0, help="of each drive")
     sub.add_argument("--picture", type=Path, default=Path("crl_shield_demo.png"))
+    sub.add_argument("--bag", type=Path, help="for the shielded drive; by default, named by time")
 
-    sub = command("learn", "learn a robot's barrier in simulation", "robot", "--seed", "--workers")
+    sub = command(
+        "learn",
+        "learn a robot's barrier in simulation",
+        "robot",
+        "--seed",
+        "--workers",
+        "--barrier",
+        "--odom",
+        "--commands",
+        "--clock",
+    )
+    sub.add_argument("--from-bag", type=Path, help="tighten the barrier by the stops in this log")
     sub.add_argument("-o", "--output", type=Path, help="by default, NAME.npz beside your profile")
     sub.add_argument("--force", action="store_true", help="replace the output if it exists")
 
@@ -106,10 +126,42 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("-o", "--output", type=Path, required=True)
     sub.add_argument("--force", action="store_true", help="replace the output if it exists")
 
+    sub = command("record", "record the robot's and the shield's topics until Ctrl-C", "--robot")
+    sub.add_argument("bag", nargs="?", default="", help="a new folder; by default, named by time")
+    sub.add_argument("-o", "--output", help="the same")
+    sub.add_argument("--namespace", default="/", help="record only below this one")
+    sub.add_argument("--topic", action="append", help="one more to record")
+    sub.add_argument("--all", action="store_true", help="every topic, cameras too")
+    seconds = _bounded(float, 0, math.inf)
+    sub.add_argument("--seconds", type=seconds, default=math.inf, help="stop after so long")
+
+    played = "bag", "--robot", "--barrier", "--scan", "--odom", "--commands"
+    sub = command("replay", "play a bag into a live shield of its own", *played)
+    sub.add_argument("--rate", type=_bounded(float, 0.001, 1e6), default=1.0, help="1 is real time")
+    sub.add_argument(
+        "--cmd-vel", default="", metavar="TOPIC", help="send its output there: MOVES A ROBOT"
+    )
+
+    command("info", "count a bag's messages, and check that none is missing", "bag")
+
+    sub = command("audit", "show what the shield did, or would have done", *played, "--clock")
+    sub.add_argument("-o", "--output", type=Path, help="the report; by default, BAG.audit.html")
+    sub.add_argument("--csv", type=Path, help="also write every decision to this file")
+    sub.add_argument("--what-if", action="store_true", help="go by the topics, not by a journal")
+    sub.add_argument(
+        "--start", type=seconds, default=0.0, help="the second that the report begins at"
+    )
+    sub.add_argument("--end", type=seconds, default=math.inf, help="and ends at")
+
     sub = command("doctor", "find what is wrong around the running shields")
     sub.add_argument("--namespace", default="/", help="look only below this one")
     sub.add_argument("--seconds", type=_bounded(float, 1, 600), default=5.0, help="to listen for")
     return top
+
+
+def _printable(text: str) -> str:
+    """Names from a bag must not reach the terminal as control sequences."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -118,10 +170,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         report: Report = import_module(f"crl_shield.cli.{args.command}").run(args)
     except (ShieldError, OSError) as error:
-        print(f"crl-shield: error: {error}", file=sys.stderr)
+        print(_printable(f"crl-shield: error: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt as interrupt:
         print("crl-shield: interrupted", *interrupt.args, sep="; ", file=sys.stderr)
         return 130
-    print(json.dumps(report.values) if args.json else report.text)
+    with suppress(BrokenPipeError):  # as in `crl-shield info BAG | head`
+        print(json.dumps(report.values) if args.json else _printable(report.text), flush=True)
     return report.status

@@ -119,7 +119,7 @@ class DSGDA:
         # Steps are weighted by 1 / ξ, so α goes with the rarest pair. v outgrows λ as S grows, which
         # ω balances. The factors were fitted on random problems of 40 and 240 pairs.
         rarest = pairs if self._counting else 1 / self._odds[self._allowed.ravel()].min(initial=1)
-        steps = 0.017 / rarest, 1000 * rarest, 4 * shape[0] ** 0.5, 3.0  # α₀, T₀, ω, ω′
+        steps = 0.017 / rarest, 1000 * rarest, 4 * shape[0] ** 0.5, 6.0  # α₀, T₀, ω, ω′
         self._constants = np.array([gamma, *steps, rho])
         self._x, self._clock = np.zeros((pairs + shape[0] + 1 + n, 2)), np.array([0.0, 1.0, 0.0])
         self._x[:pairs, 0] = 2 * self._allowed.ravel() / max(self._allowed.sum(), 1)

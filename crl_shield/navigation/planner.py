@@ -22,6 +22,8 @@ GIVING_UP = 10_000
 """Takes as long as this many typical moves."""
 TOLERANCE, SELDOM = 2e-5, 1e-4
 """The gap as a share of giving up; the probability of giving up that counts as none."""
+REPAID = 0.25
+"""The share of what past trips have overspent that the next one aims to make up for."""
 
 
 class Plan(NamedTuple):
@@ -71,7 +73,7 @@ class Request:
             whole, rewards=whole.rewards[signals], variances=whole.variances[signals]
         )
         limits = self._budgets.limits[self._limited]
-        for repaid in (1, 0.5, 0) if self._owed.any() else (0,):
+        for repaid in (REPAID, REPAID / 2, 0) if self._owed.any() else (0,):
             problem = self._problem(estimate, np.maximum(limits - repaid * self._owed, 0))
             try:
                 result = solve_with_margins(problem, estimate, self._warm, self._arriving)

@@ -37,10 +37,7 @@ def observe(profile: Profile, goal: complex, odometry: Odometry, scans: list[Sca
     """
     nearest = np.full(SECTORS, SIGHT)
     for scan in scans:
-        x, y, yaw, sense = profile.lidar[scan.lidar].placement
-        beams = np.flatnonzero((scan.ranges > scan.range_min) & (scan.ranges < SIGHT))
-        angles = yaw + sense * (scan.angle_min + beams * scan.angle_increment)
-        points = complex(x, y) + scan.ranges[beams] * np.exp(1j * angles)
+        points = scan.points(profile.lidar[scan.lidar].placement)
         np.minimum.at(nearest, _sector(np.angle(points)), np.abs(points))
     nearness, (distance, bearing) = 0.5 / np.maximum(nearest, 0.25), cmath.polar(goal)
     direction = min(distance / SIGHT, 1), math.cos(bearing), math.sin(bearing)

@@ -1,5 +1,6 @@
 """What the nodes share: parameters, QoS, message conversion and the main loop."""
 
+import array
 import gc
 import math
 import signal
@@ -9,17 +10,21 @@ from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
+import numpy as np
 import rclpy
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseStamped, Twist, TwistStamped
+from nav_msgs.msg import Odometry as OdometryMessage
 from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.exceptions import InvalidNamespaceException, InvalidTopicNameException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import LaserScan
 
-from crl_shield.errors import ShieldError
-from crl_shield.messages import Pose
+from crl_shield.errors import InputError, ShieldError
+from crl_shield.messages import Odometry, Pose, Scan
 from crl_shield.settings import parse
 
 try:
@@ -99,26 +104,62 @@ def write_pose(message: Any, pose: Pose) -> None:
     message.orientation.z, message.orientation.w = math.sin(yaw / 2), math.cos(yaw / 2)
 
 
-def run(make_node: Callable[[], Any], finish: Callable[[Any], None] = lambda _: None) -> int:
-    """Spin until SIGINT or SIGTERM. ROS stays up meanwhile, so that `finish` can send a stop."""
+def write_odometry(odometry: Odometry, message: OdometryMessage) -> OdometryMessage:
+    set_stamp(message.header.stamp, odometry.stamp)
+    write_pose(message.pose.pose, odometry[:3])
+    twist = message.twist.twist
+    twist.linear.x, twist.angular.z, twist.linear.y = odometry[3:6]
+    return message
+
+
+def write_scan(scan: Scan) -> LaserScan:
+    message = LaserScan(
+        angle_min=scan.angle_min,
+        angle_max=scan.angle_min + scan.angle_increment * (len(scan.ranges) - 1),
+        angle_increment=scan.angle_increment,
+        range_min=scan.range_min,
+        range_max=scan.range_max,
+        ranges=array.array("f", scan.ranges.astype(np.float32).tobytes()),
+    )
+    message.header.frame_id = scan.frame
+    set_stamp(message.header.stamp, scan.stamp)
+    return message
+
+
+def spin(
+    make_node: Callable[[], Any],
+    finish: Callable[[Any], None] = lambda _: None,
+    done: Callable[[Any], bool] = lambda _: False,
+    arguments: list[str] | None = None,
+) -> Any:
+    """Until `done`, SIGINT or SIGTERM. ROS stays up meanwhile, so that `finish` can send a stop."""
     stopping: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: stopping.append(number))
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     node = None
     try:
         node = make_node()
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         gc.freeze()  # or a full collection would walk all of numba between two commands
-        while not stopping:
+        while not (stopping or done(node)):
             executor.spin_once()  # every node has a wall-clock timer, so this returns
-    except ShieldError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+        return node
+    except (InvalidNamespaceException, InvalidTopicNameException) as error:
+        raise InputError(str(error)) from error
     finally:
         if node:
             finish(node)
             node.destroy_node()
         rclpy.shutdown()
+
+
+def run(*how: Any) -> int:
+    """`spin` as an executable's main function."""
+    try:
+        spin(*how)
+    except (ShieldError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
     return 0

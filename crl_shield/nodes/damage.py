@@ -1,13 +1,11 @@
 """Damage sources: any topic, with a rule on one of its fields."""
 
-from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from crl_shield.errors import InputError
 from crl_shield.profile import DamageSource
+from crl_shield.readers import is_damage
 
 
 def message_class(name: str) -> Any:
@@ -22,10 +20,9 @@ class DamageRule:
     def __init__(self, source: DamageSource) -> None:
         self.source, self.message_type = source, message_class(source.type)
         self.heard = False
-        self._path = source.field.split(".")
         # Checked now, because a misspelt field would otherwise read as "no damage".
         kind = self.message_type
-        for name in self._path:
+        for name in source.field.split("."):
             known = kind.get_fields_and_field_types() if kind else {}
             if name not in known:
                 raise InputError(f"damage.field: no {name!r} in {source.type} here; has {[*known]}")
@@ -39,15 +36,4 @@ class DamageRule:
     def __call__(self, message: Any) -> bool:
         """Whether the message reports damage."""
         self.heard = True
-        values = self.source.values
-        return any(leaf in values if values else leaf for leaf in _leaves(message, self._path))
-
-
-def _leaves(value: Any, path: Sequence[str]) -> Iterator[Any]:
-    if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
-        for item in value:
-            yield from _leaves(item, path)
-    elif path:
-        yield from _leaves(getattr(value, path[0]), path[1:])
-    else:
-        yield value
+        return is_damage(message, self.source)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from subprocess import Popen
 
 import rclpy
@@ -49,7 +50,7 @@ class _Watcher(Node):
         super().__init__("watcher", namespace=namespace)
         self.drive, self.shield_ready = Drive(), False
         self.touching: bool | None = None
-        self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
+        self.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, 10)
         self.create_subscription(PoseStamped, "ground_truth", self._on_pose, 100)
         self.create_subscription(Bool, "damage", self._on_damage, 100)
 
@@ -72,13 +73,28 @@ class _Watcher(Node):
 
 
 def drive(
-    shielded: bool, robot: str, barrier: str, world: str, driver: str, seed: int, seconds: float
+    shielded: bool,
+    robot: str,
+    barrier: str,
+    world: str,
+    driver: str,
+    seed: int,
+    seconds: float,
+    bag: Path,
 ) -> Drive:
-    """Drive for `seconds` of simulated time, with the shield or without."""
+    """Drive for `seconds` of simulated time, without the shield, or with it and into `bag`."""
     os.environ.update(private_ros_environment())
     # With a namespace and a clock of its own, it cannot reach a real robot on this machine.
     namespace = f"/crl_shield_demo_{os.getpid()}_{int(shielded)}"
-    shared = ["-r", f"__ns:={namespace}", "-r", "/clock:=clock", *parameters(robot=robot)]
+    shared = [
+        "-r",
+        f"__ns:={namespace}",
+        "-r",
+        "/clock:=clock",
+        "-r",
+        "/diagnostics:=diagnostics",
+        *parameters(robot=robot),
+    ]
     profile = load_profile(robot)
     topics = profile.topics
     for topic in (topics.cmd_vel, topics.odom, *(lidar.topic for lidar in profile.lidar)):
@@ -114,6 +130,7 @@ def drive(
         goals = stack.takes_goals(driver)
         start("sim", *parameters(world=world, seed=seed, goals=goals, furniture_on_map=False))
         if shielded:
+            start("record", *parameters(bag=str(bag)))
             start("shield", *in_sim, *parameters(barrier=barrier))
             wait(lambda: watcher.shield_ready, "the shield did not get its inputs")
         wait(

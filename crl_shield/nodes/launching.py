@@ -7,8 +7,10 @@ from typing import Any
 import yaml
 from launch.actions import DeclareLaunchArgument
 from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
 
-from crl_shield.errors import InputError
+from crl_shield.errors import InputError, require
+from crl_shield.parameters import RecordParameters
 from crl_shield.profile import load_profile
 from crl_shield.resources import share
 from crl_shield.settings import parse
@@ -16,7 +18,10 @@ from crl_shield.settings import parse
 
 def arguments(*declarations: Any, leave_out: tuple[str, ...] = ()) -> list[Any]:
     """One argument per parameter. Left empty, the parameter file's value stands."""
-    meanings = {"namespace": "the nodes' namespace"}
+    meanings = {
+        "namespace": "the nodes' namespace",
+        "record": "`true` records a bag that is named after the time; or give its folder",
+    }
     for declaration in declarations:
         for spec in fields(declaration):
             meanings.setdefault(spec.name, spec.metadata["meaning"])
@@ -25,6 +30,27 @@ def arguments(*declarations: Any, leave_out: tuple[str, ...] = ()) -> list[Any]:
         for name, meaning in meanings.items()
         if name not in leave_out
     ]
+
+
+def given_values(context: Any, declaration: Any) -> dict[str, Any]:
+    given = context.launch_configurations
+    return {
+        spec.name: given[spec.name] if spec.type is str else yaml.safe_load(given[spec.name])
+        for spec in fields(declaration)
+        if given.get(spec.name)
+    }
+
+
+def recorder(context: Any) -> list[Any]:
+    """For `record:=true`, or `record:=FOLDER`."""
+    given = context.launch_configurations
+    if (folder := given["record"]).lower() in ("", "false"):
+        return []
+    require("bags", "mcap")
+    given["bag"] = "" if folder.lower() == "true" else folder
+    if given["bag"] and Path(folder).expanduser().exists():
+        raise InputError(f"record: {folder} exists, and a bag is never overwritten")
+    return [node(context, "record", RecordParameters, [])]
 
 
 def node(
@@ -36,10 +62,7 @@ def node(
     **options: Any,
 ) -> Any:
     """`<name>_node` with, in rising priority, config/<name>.yaml, `files`, and the arguments."""
-    given = {}
-    for spec in fields(declaration):
-        if text := context.launch_configurations.get(spec.name):
-            given[spec.name] = text if spec.type is str else yaml.safe_load(text)
+    given = given_values(context, declaration)
     # A bad argument ends the launch here, where a node would be respawned for ever.
     load_profile(parse(declaration, given).robot)
     paths = [share() / f"config/{name}.yaml", *(Path(file).expanduser() for file in files if file)]
@@ -50,7 +73,12 @@ def node(
         package="crl_shield",
         executable=f"{name}_node",
         namespace=context.launch_configurations["namespace"] or None,
-        parameters=[*map(str, paths), *fixed, given],
+        parameters=[*map(str, paths), *fixed, {name: _literal(v) for name, v in given.items()}],
         output="screen",
         **options,
     )
+
+
+def _literal(value: Any) -> Any:
+    """launch_ros would read text as YAML again, and make a number of a bag called 2027."""
+    return ParameterValue(value, value_type=str) if isinstance(value, str) else value

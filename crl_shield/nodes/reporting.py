@@ -50,11 +50,14 @@ class Reporter:
         description["clock"] = self._node.resolve_topic_name("/clock") if sim_time else None
         self._wiring.publish(String(data=json.dumps(description)))
 
-    def decision(self, now: float, asked: tuple[float, float], decision: Decision) -> None:
+    def decision(
+        self, now: float, asked: tuple[float, float], decision: Decision, trigger: str
+    ) -> None:
         self.last = linear, angular, reason, margin = decision
         self._text.data = (
             f'{{"time": {now!r}, "asked": [{_number(asked[0])}, {_number(asked[1])}], '
-            f'"sent": [{linear!r}, {angular!r}], "reason": "{reason.value}", "margin": {margin!r}}}'
+            f'"sent": [{linear!r}, {angular!r}], "reason": "{reason.value}", "margin": {margin!r}, '
+            f'"trigger": "{trigger}"}}'
         )
         self._decisions.publish(self._text)
 
@@ -119,8 +122,7 @@ class Reporter:
         from crl_shield.barrier import convex  # numba: not before the first stop has been sent
 
         tables, pose = shield.tables, np.array([shield.inputs.motion.pose(now)])
-        rows = tables.barrier.rows(shield.inputs.motion.span())
-        envelope = tables.envelopes[rows].max(axis=0) + shield.profile.shield.margin
+        envelope = shield.envelope()
         colour = (0.1, 0.8, 0.2) if self.last.reason is Reason.SAFE else (1.0, 0.5, 0.0)
         closed = np.append(np.arange(0, convex.DIRECTIONS, 2), 0)
         points = shield.inputs.obstacles.points[:2].T

@@ -20,6 +20,7 @@ from crl_shield.errors import ShieldError
 from crl_shield.nodes import common
 from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL, SEND
 from crl_shield.nodes.damage import DamageRule
+from crl_shield.nodes.journal_topic import JournalTopic
 from crl_shield.nodes.memory import keep_lean, release_compiler
 from crl_shield.nodes.reporting import Reporter
 from crl_shield.nodes.upkeep import Upkeep
@@ -73,6 +74,8 @@ class ShieldNode(LifecycleNode):
                     self._halt(Reason.STARTING)
             self._store = loading.result()
             self._shield = self._store.shield
+            self._journal = self._configured.enter_context(JournalTopic(self, self._store))
+            self._call = self._journal.call
             release_compiler()
             self._connect()
         except Exception as error:
@@ -101,14 +104,14 @@ class ShieldNode(LifecycleNode):
         )
 
     def _connect(self) -> None:
-        profile, shield = self._profile, self._shield
+        profile, call = self._profile, self._call
 
         def listen(role: str, kind: Any, topic: str, callback: Any, *expected: Any) -> Link:
             qos = LISTEN_TO_ALL if role == "damage" else LISTEN
             return Link(role, self._listen(kind, topic, callback, qos), type_name(kind), *expected)
 
         def on_scan(lidar: int) -> Callable[[LaserScan], None]:
-            return lambda message: shield.scan(self._now(), readers.read_scan(message, lidar))
+            return lambda message: call("scan", self._now(), readers.read_scan(message, lidar))
 
         def on_damage(rule: DamageRule) -> Callable[[Any], None]:
             return lambda message: self._on_damage() if rule(message) else None
@@ -128,7 +131,7 @@ class ShieldNode(LifecycleNode):
         command_type = common.twist_type(self._settings.stamped_in)
         command = listen("command", command_type, profile.topics.cmd_vel_in, self._on_command)
         output = Link("output", self._output.topic_name, type_name(type(self._twist)))
-        self._reporter.wiring([command, output, *links], shield.barrier.dead_time)
+        self._reporter.wiring([command, output, *links], self._shield.barrier.dead_time)
 
         # A timer on the system's clock would sleep through a step backwards.
         clock = self.get_clock() if self.get_parameter("use_sim_time").value else self._steady
@@ -136,7 +139,9 @@ class ShieldNode(LifecycleNode):
             profile.shield.period, self._guarded(self._on_watchdog), clock=clock
         )
         self._configured.callback(self.destroy_timer, self._watchdog)
-        self._upkeep = self._configured.enter_context(Upkeep(self, self._store))
+        self._upkeep = self._configured.enter_context(
+            Upkeep(self, self._store, self._journal.restate)
+        )
 
     def _listen(self, kind: Any, topic: str, callback: Any, qos: Any) -> str:
         subscription = common.subscription(self, kind, topic, self._guarded(callback), qos)
@@ -165,6 +170,7 @@ class ShieldNode(LifecycleNode):
         self._halt(Reason.INACTIVE)
         self._active = False
         self._shield.forget_command()
+        self._journal.restate()
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, _: Any) -> Any:
@@ -182,13 +188,13 @@ class ShieldNode(LifecycleNode):
         time.sleep(0.2)  # for DDS to deliver the stop, and to repeat it if it was lost
 
     def _on_odometry(self, message: Odometry) -> None:
-        self._shield.odometry(self._now(), readers.read_odometry(message))
+        self._call("odometry", self._now(), readers.read_odometry(message))
         self._reporter.odom_frame = message.header.frame_id
         if self._shield.lessons:
             self._upkeep.wake.set()
 
     def _on_damage(self) -> None:
-        self._shield.damage(self._now())
+        self._call("damage", self._now())
         self._upkeep.wake.set()
         self._on_watchdog()
 
@@ -196,6 +202,7 @@ class ShieldNode(LifecycleNode):
         if self._shield.emergency_stop != message.data:
             self._shield.emergency_stop = message.data
             self._shield.forget_command()
+            self._journal.restate()
             self._upkeep.wake.set()
             if message.data and self._active:
                 self._halt(Reason.EMERGENCY_STOP)
@@ -206,31 +213,34 @@ class ShieldNode(LifecycleNode):
         now, self._asked = self._now(), readers.read_command(message)
         if self._settings.stamped_in and self._settings.stamped_out:
             self._twist.header.frame_id = message.header.frame_id
-        decision = self._shield.filter(now, *self._asked)
+        self._journal.look()
+        decision = self._call("filter", now, *self._asked)
         if self._shadowing():
             self._publish(now, *self._asked)
-        self._send(now, decision)
+        self._send(now, decision, "command")
         self._watchdog.reset()
 
     def _on_watchdog(self, _: None = None) -> None:
         now = self._now()
-        if self._active and (decision := self._shield.tick(now)):
+        if self._active and (decision := self._call("tick", now)):
             self._send(now, decision)
 
     def _halt(self, reason: Reason) -> None:
         now = self._now()
         self._send(
-            now, self._shield.stop(now, reason) if self._active else Decision(0.0, 0.0, reason)
+            now, self._call("stop", now, reason) if self._active else Decision(0.0, 0.0, reason)
         )
 
     def _shadowing(self) -> bool:
         """Even in shadow mode, an emergency stop stops."""
         return self._settings.shadow and not (self._active and self._shield.emergency_stop)
 
-    def _send(self, now: float, decision: Decision) -> None:
+    def _send(self, now: float, decision: Decision, trigger: str = "timer") -> None:
         if not self._shadowing():
             self._publish(now, decision.linear, decision.angular)
-        self._reporter.decision(now, self._asked, decision)
+        self._reporter.decision(now, self._asked, decision, trigger)
+        if self._active:
+            self._journal.flush()
 
     def _publish(self, now: float, linear: float, angular: float) -> None:
         self._output.publish(common.write_command(self._twist, now, linear, angular))
@@ -241,10 +251,12 @@ class ShieldNode(LifecycleNode):
 
     def _look_around(self, _: None) -> None:
         now, shield, reporter = self._now(), self._shield, self._reporter
+        self._journal.look()
+        self._journal.flush()
         if now != self._clock_seen:
             self._clock_seen, self._clock_moved = now, time.monotonic()
         elif (stuck := time.monotonic() - self._clock_moved) > 1.5 * CHORES:
-            shield.pause(now)
+            self._call("pause", now)
             if stuck < 1:
                 self._halt(Reason.CLOCK_PAUSED)
         # A base that has only just been discovered has missed the stops so far.

@@ -1,6 +1,5 @@
 """The simulator as a node. Like the simplest real bases, it follows a command until the next."""
 
-import array
 from typing import Any
 
 import numpy as np
@@ -72,7 +71,7 @@ class SimNode(Node):
         self._clock_out.publish(clock)
         for message in messages:
             if isinstance(message, Odometry):
-                self._odom_out.publish(write_odometry(message, self._odom))
+                self._odom_out.publish(common.write_odometry(message, self._odom))
             elif isinstance(message, Scan):
                 self._publish_scan(message)
             else:
@@ -80,7 +79,7 @@ class SimNode(Node):
 
     def _publish_scan(self, scan: Scan) -> None:
         lidar = self.sim.profile.lidar[scan.lidar]
-        self._scans_out[scan.lidar].publish(write_scan(scan._replace(frame=lidar.frame)))
+        self._scans_out[scan.lidar].publish(common.write_scan(scan._replace(frame=lidar.frame)))
         if scan.lidar == 0:
             self._damage_out.publish(Bool(data=self.sim.touching))
             truth = PoseStamped()
@@ -89,28 +88,6 @@ class SimNode(Node):
             common.write_pose(truth.pose, self.sim.truth[:3])
             self._truth_out.publish(truth)
             self._site.update()
-
-
-def write_odometry(odometry: Odometry, message: OdometryMessage) -> OdometryMessage:
-    common.set_stamp(message.header.stamp, odometry.stamp)
-    common.write_pose(message.pose.pose, odometry[:3])
-    twist = message.twist.twist
-    twist.linear.x, twist.angular.z, twist.linear.y = odometry[3:6]
-    return message
-
-
-def write_scan(scan: Scan) -> LaserScan:
-    message = LaserScan(
-        angle_min=scan.angle_min,
-        angle_max=scan.angle_min + scan.angle_increment * (len(scan.ranges) - 1),
-        angle_increment=scan.angle_increment,
-        range_min=scan.range_min,
-        range_max=scan.range_max,
-        ranges=array.array("f", scan.ranges.astype(np.float32).tobytes()),
-    )
-    message.header.frame_id = scan.frame
-    common.set_stamp(message.header.stamp, scan.stamp)
-    return message
 
 
 def main() -> int:

@@ -18,6 +18,8 @@ from crl_shield.sim.worlds import START_ROOM, floor_of
 FIX_PERIOD = 0.2
 PATIENCE = 4.0
 """A robot that has stayed within half a metre for this long gets another goal, s."""
+STARTING = 60.0
+"""Until it has first moved, it gets the same one for this long: its nodes may be starting, s."""
 
 
 class Site:
@@ -42,6 +44,7 @@ class Site:
         grid.info.height, grid.info.width = cells.shape
         common.write_pose(grid.info.origin, floor.origin)
         self._map.publish(grid)
+        self._began = 0.0
         self._rng, self._fixed = np.random.default_rng(self._settings.seed), -math.inf
         self._goal: complex | None = None
         if self._handing_out:
@@ -76,8 +79,10 @@ class Site:
             or abs(position - self._goal) < 0.5
             or now > self._stood[1] + patience
         ):
-            distances = np.abs(self._places - position)
-            far = self._places[distances >= min(6.0, 0.6 * distances.max())]
-            self._goal, self._stood = complex(self._rng.choice(far)), (position, now)
-            self._given = [*self._given[-9:], self._goal]
+            if self._goal is None or self._sim.distance > 0.5 or now > self._began + STARTING:
+                distances = np.abs(self._places - position)
+                far = self._places[distances >= min(6.0, 0.6 * distances.max())]
+                self._goal, self._began = complex(self._rng.choice(far)), now
+                self._given = [*self._given[-9:], self._goal]
+            self._stood = position, now
             self._goals.publish(common.write_point(self._goal, "map", now))

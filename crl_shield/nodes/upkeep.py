@@ -2,6 +2,7 @@
 
 import threading
 import traceback
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from rclpy.node import Node
@@ -12,7 +13,9 @@ if TYPE_CHECKING:
 
 
 class Upkeep:
-    def __init__(self, node: Node, store: "Store") -> None:
+    def __init__(self, node: Node, store: "Store", changed: Callable[[], None]) -> None:
+        """`changed` is called after an operator has changed the shield."""
+        self._changed = changed
         self._node, self._store, self._shield = node, store, store.shield
         self.wake = threading.Event()
         """Set it when there is something to learn or to save."""
@@ -50,6 +53,7 @@ class Upkeep:
 
     def _answer(self, response: Any, message: str, success: bool = True) -> Any:
         self._node.get_logger().info(message)
+        self._changed()
         self.wake.set()
         response.success, response.message = success, message
         return response

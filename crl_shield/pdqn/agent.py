@@ -111,13 +111,17 @@ class PDQN:
             self.replay.cut()
             self._running: dict[int, tuple[float, float]] = {}
             stream = outcomes(self.env, self._act, int(self._rng.integers(2**31)))
-        with Progress(int(steps), progress, log_dir, self.episodes, self._running, self._scalars) as report:
-            with small_batches(self.settings.threads):
-                for _ in range(int(steps)):
-                    outcome = next(stream)
-                    self.remember(self._taken.pop(outcome.stream), outcome)
-                    self.catch_up()
-                    report.note(self.steps, outcome)
+        with (
+            Progress(
+                int(steps), progress, log_dir, self.episodes, self._running, self._scalars
+            ) as report,
+            small_batches(self.settings.threads),
+        ):
+            for _ in range(int(steps)):
+                outcome = next(stream)
+                self.remember(self._taken.pop(outcome.stream), outcome)
+                self.catch_up()
+                report.note(self.steps, outcome)
         self._outcomes = stream
         return self
 

@@ -98,5 +98,5 @@ class Policy:
         spaces = Observations(header["observations"]), Actions(header["actions"])
         policy = cls(*spaces, header["shape"], arrays["actor"], arrays["critic"])
         policy.observations.restore(arrays["moments"])
-        policy.about, policy.reward_gain = header["about"], header.get("reward_gain", 0.0)
+        policy.about, policy.reward_gain = header["about"], header["reward_gain"]
         return policy

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.barrier.envelope import EnvelopeBarrier, Span
 from crl_shield.errors import InputError
 from crl_shield.messages import Odometry, Scan
 from crl_shield.profile import Profile, load_profile
@@ -16,9 +16,10 @@ from crl_shield.resources import share
 from crl_shield.shield.decision import Decision, Reason
 from crl_shield.shield.inputs import Inputs
 from crl_shield.shield.learning import Contact, explain, learn_contact, learn_stop
+from crl_shield.shield.motion import Bounds
 from crl_shield.shield.search import NOTHING, UNTRIED, nearest_safe
 from crl_shield.shield.stops import Stop
-from crl_shield.shield.tables import Tables, compile_tables
+from crl_shield.shield.tables import compile_tables
 
 LINGER = 1.0
 """Without commands, stops are repeated for this long; then the shield goes quiet, s."""
@@ -66,7 +67,9 @@ class Shield:
         shadow: bool = False,
     ) -> None:
         self.profile = robot if isinstance(robot, Profile) else load_profile(robot)
-        self.use(load_barrier(self.profile, barrier))
+        self._learned = self.tables = compile_tables(
+            load_barrier(self.profile, barrier), self.profile.shield
+        )
         self.learning, self.damage_budget = learning, damage_budget
         self._background, self._shadow = background, shadow
         self.emergency_stop = False
@@ -76,11 +79,13 @@ class Shield:
 
     @property
     def barrier(self) -> EnvelopeBarrier:
-        return self.tables.barrier
+        return self._learned.barrier
 
     def use(self, barrier: EnvelopeBarrier) -> None:
-        """Switch barriers in one step, so that another thread may be filtering meanwhile."""
-        self.tables: Tables = compile_tables(barrier, self.profile.shield)
+        """Switch barriers. In the background, the next call takes it up, and none does midway."""
+        self._learned = compile_tables(barrier, self.profile.shield)
+        if not self._background:
+            self.tables = self._learned
 
     def reset(self) -> None:
         """Start afresh, keeping only the barrier."""
@@ -103,7 +108,7 @@ class Shield:
         self.reset()
 
     def _clock(self, now: float) -> None:
-        elapsed, self._now = now - self._now, now
+        elapsed, self._now, self.tables = now - self._now, now, self._learned
         paused = self._held_until == math.inf
         # A leap forwards matters only to a robot that has been moving unwatched.
         leapt = elapsed > HOLD and self.inputs.watch.command
@@ -159,8 +164,8 @@ class Shield:
         while self.lessons:
             lesson = self.lessons.popleft()
             if isinstance(lesson, Contact):
-                self.use(learn_contact(self.tables, lesson, self.profile.shield))
-            elif barrier := learn_stop(self.tables, lesson, self.profile.shield):
+                self.use(learn_contact(self._learned, lesson, self.profile.shield))
+            elif barrier := learn_stop(self._learned, lesson, self.profile.shield):
                 self.use(barrier)
 
     def filter(self, now: float, linear: float, angular: float) -> Decision:
@@ -188,9 +193,27 @@ class Shield:
     def stop(self, now: float, reason: Reason) -> Decision:
         """Record that a stop is sent."""
         if not self._shadow:
-            self.inputs.motion.sent(now, 0.0, 0.0)
-            self.inputs.watch.braked(now)
+            self.sent(now, 0.0, 0.0)
         return Decision(0.0, 0.0, reason)
+
+    def sent(self, now: float, v: float, w: float, bounds: Bounds | None = None) -> None:
+        """Record what goes to the base. `filter` does, but a log's commands bypass it."""
+        motion, watch = self.inputs.motion, self.inputs.watch
+        if v or w:
+            if watch.braking(now):
+                self._note(watch.so_far())
+            watch.sent(now, v, w, bounds or motion.bounds())
+        else:
+            watch.braked(now)
+        motion.sent(now, v, w)
+
+    def envelope(self, command: tuple[float, ...] = ()) -> np.ndarray:
+        """For display: the support of what a stop needs, margin included; or after a command."""
+        v_low, v_high, w_low, w_high, sliding = self.inputs.motion.span()
+        v, w = command or (v_low, w_low)
+        span = Span(min(v_low, v), max(v_high, v), min(w_low, w), max(w_high, w), sliding)
+        stop = self.tables.envelopes[self.barrier.rows(span)].max(axis=0)
+        return np.asarray(stop + self.profile.shield.margin)
 
     def fault(self, now: float) -> Reason | None:
         """Why the robot may not move at all, if so."""
@@ -216,7 +239,7 @@ class Shield:
             return self.stop(now, Reason.INTERNAL_ERROR)
 
     def _search(self, now: float, linear: float, angular: float) -> Decision:
-        motion, obstacles, watch = self.inputs.motion, self.inputs.obstacles, self.inputs.watch
+        motion, obstacles = self.inputs.motion, self.inputs.obstacles
         limits, safety = self.profile.limits, self.profile.shield
         v, w, reason = float(linear), float(angular), _SAFE
         if abs(v) > limits.linear or abs(w) > limits.angular:
@@ -235,11 +258,6 @@ class Shield:
         )  # fmt: skip
         if culprit != NOTHING:
             reason = Reason.UNTRIED if culprit == UNTRIED else obstacles.reason(culprit)
-        if not (v or w):
-            self.stop(now, reason)
-        elif not self._shadow:
-            motion.sent(now, v, w)
-            if watch.braking(now):
-                self._note(watch.so_far())
-            watch.sent(now, v, w, bounds)
+        if not self._shadow:
+            self.sent(now, v, w, bounds)
         return _decision(Decision, (v, w, reason, margin))

@@ -1,6 +1,7 @@
 """What the shield answers."""
 
 from enum import Enum
+from itertools import dropwhile
 from typing import NamedTuple
 
 
@@ -37,8 +38,10 @@ class Reason(str, Enum):
     @property
     def is_fault(self) -> bool:
         """Whether something other than the robot's surroundings has stopped it."""
-        reasons = list(Reason)
-        return reasons.index(self) >= reasons.index(Reason.STARTING)
+        return self in _FAULTS
+
+
+_FAULTS = frozenset(dropwhile(lambda reason: reason is not Reason.STARTING, Reason))
 
 
 class Decision(NamedTuple):

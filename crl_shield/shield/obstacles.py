@@ -115,6 +115,11 @@ class Obstacles:
         """The (n, 2) points that a lidar has returned."""
         return self.points[:2, self._first_hit :].T
 
+    @property
+    def hidden(self) -> np.ndarray:
+        """The (n, 2) marks, and the edge of what has not been seen."""
+        return self.points[:2, : self._first_hit].T
+
     def reason(self, index: int) -> Reason:
         """What kind of thing `points[:, index]` is."""
         if index >= self._first_hit:

@@ -54,6 +54,7 @@ class StopWatch:
         """The last moving command, while the robot may still be following it."""
         self._start = self._braked = math.nan
         self._samples: list[tuple[float, Odometry]] = []
+        self._bounds, self._sliding = (0.0, 0.0, 0.0, 0.0), False
 
     def sent(self, now: float, linear: float, angular: float, bounds: Bounds) -> None:
         """A moving command went out, with the motion state's `bounds` as they were before it."""

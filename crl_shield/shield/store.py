@@ -39,7 +39,7 @@ class Store:
         self.shield, self.folder = shield, folder
         self.error = ""
         """Why the last save failed, if it did. Filtering goes on, and saving is tried again."""
-        self._base = shield.barrier
+        self.base = shield.barrier
         self._lock = threading.Lock()
         self.steps: dict[int, EnvelopeBarrier] = {}
         self._on_disk: dict[int, EnvelopeBarrier] = {}
@@ -49,7 +49,7 @@ class Store:
 
     def _restore(self, folder: Path) -> None:
         for path in folder.glob("barrier-[0-9][0-9][0-9][0-9][0-9][0-9].npz"):
-            self.steps[int(path.stem[-6:])] = self._base.merged(EnvelopeBarrier.load(path))
+            self.steps[int(path.stem[-6:])] = self.base.merged(EnvelopeBarrier.load(path))
         self._on_disk = dict(self.steps)
         if self.steps:
             self.shield.use(self._latest())
@@ -74,7 +74,7 @@ class Store:
             ) from error
 
     def _latest(self) -> EnvelopeBarrier:
-        return self.steps[max(self.steps)] if self.steps else self._base
+        return self.steps[max(self.steps)] if self.steps else self.base
 
     def _current_state(self) -> dict[str, object]:
         shield = self.shield

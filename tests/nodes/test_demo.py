@@ -9,6 +9,10 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from crl_shield.bags.audit import Audit
+from crl_shield.bags.bag import Bag
+from crl_shield.profile import load_profile
+
 DEMO = [sys.executable, "-m", "crl_shield", "demo", "--json"]
 
 
@@ -37,12 +41,16 @@ def test_the_same_drive_crashes_without_the_shield_and_not_with_it(tmp_path):
     with Image.open(tmp_path / result["picture"]) as picture:
         assert picture.width > picture.height > 200
     assert not nodes_of(demo)
+    assert "decisions reproduced" in (tmp_path / result["report"]).read_text("utf-8")
+    with Bag(tmp_path / result["bag"]) as bag:
+        audit = Audit(bag, load_profile("jackal"))
+    assert audit.reproduced == audit.decisions > 100 and not audit.problems
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_is_left_behind(tmp_path, number):
     with subprocess.Popen(DEMO, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as demo:
-        wait(lambda: len(nodes_of(demo)) == 2)
+        wait(lambda: len(nodes_of(demo)) >= 2)
         demo.send_signal(number)
         assert "Traceback" not in demo.stderr.read()
     if number == signal.SIGINT:

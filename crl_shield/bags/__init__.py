@@ -1,0 +1,1 @@
+"""Reading, writing and auditing bags. Nothing here needs ROS."""

@@ -1,0 +1,141 @@
+"""What a shield did, or would have done, with a bag: the same core as the node's, fed from a file."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from crl_shield.bags.bag import Bag
+from crl_shield.bags.calls import Call, Rerun, from_topics
+from crl_shield.bags.sources import find_sources
+from crl_shield.bags.timeline import Timeline
+from crl_shield.errors import InputError
+from crl_shield.profile import Profile
+from crl_shield.shield.core import Shield
+
+COLUMNS = (
+    "time", "trigger", "asked_linear", "asked_angular", "sent_linear", "sent_angular", "reason",
+    "margin", "intervened",
+)  # fmt: skip
+NO_COMMAND = (math.nan, math.nan)
+
+
+class Audit:
+    """Args:
+    named: topics, as `find_sources` takes them. With any, or with `what_if`, a journal is not used.
+    window: the seconds from the bag's start that the timeline shows.
+    row: gets each decision, as `COLUMNS`.
+    """
+
+    def __init__(
+        self,
+        bag: Bag,
+        profile: Profile,
+        barrier: str = "",
+        named: Mapping[str, Any] | None = None,
+        *,
+        what_if: bool = False,
+        window: tuple[float, float] = (0, math.inf),
+        row: Callable[[tuple[Any, ...]], object] | None = None,
+    ) -> None:
+        self.notes: list[str] = []
+        self.commands = self.decisions = self.damage = self.reproduced = 0
+        self.reasons: Counter[str] = Counter()
+        """Of the interventions: the commands that did not pass unchanged."""
+        named = {role: name for role, name in (named or {}).items() if name}
+        self._rerun = None if what_if or named else self._find_journal(bag, profile, barrier)
+        if self._rerun:
+            self.shield, self.topics = self._rerun.shield, {"journal": Rerun.topics(bag)[0]}
+            self._repeat(self._rerun, Timeline(self.shield, window), row)
+        else:
+            sources = find_sources(bag, profile, named)
+            self.notes += sources.notes
+            self.topics = {
+                "scan": ", ".join(sources.scans),
+                "odom": sources.odom or "",
+                "commands": sources.commands or "",
+            }
+            # The log shows what the robot did next, so neither a spent budget nor a lesson applies.
+            shadow = not sources.shielded
+            self.shield = Shield(
+                sources.profile, barrier, learning=False, damage_budget=10**9, shadow=shadow
+            )
+            self._run(from_topics(bag, sources), Timeline(self.shield, window), row)
+        self.timeline.finish()
+        self.problems, self.name = bag.problems, bag.path.resolve().name
+
+    def _find_journal(self, bag: Bag, profile: Profile, barrier: str) -> Rerun | None:
+        topics = Rerun.topics(bag)
+        if len(topics) != 1:
+            return None
+        rerun = Rerun(bag, topics[0], Shield(profile, barrier, background=True))
+        if obstacle := rerun.obstacle():
+            self.notes.append(f"The shield's journal is not used, because {obstacle}.")
+            return None
+        return rerun
+
+    def _repeat(self, rerun: Rerun, timeline: Timeline, row: Any) -> None:
+        try:
+            self._run(rerun, timeline, row)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"the journal cannot be repeated ({error}): pass --what-if") from error
+        if rerun.skipped:
+            self.notes.append(
+                f"{rerun.skipped} pages of the journal follow a lost one, and are left out."
+            )
+
+    def _run(self, calls: Iterable[Call], timeline: Timeline, row: Any) -> None:
+        self.timeline, shield, rerun = timeline, self.shield, self._rerun
+        for method, arguments in calls:
+            now, count = arguments[0], shield.damage_count
+            decision = getattr(shield, method)(*arguments)
+            if method == "odometry":
+                timeline.odometry(now)
+            elif method == "scan":
+                timeline.scan(now, arguments[1])
+            elif shield.damage_count > count:
+                self.damage += 1
+                timeline.damage(now)
+            elif decision:
+                commanded = method == "filter"
+                asked = tuple(arguments[1:]) if commanded else NO_COMMAND
+                intervened = commanded and asked != decision[:2]
+                self.decisions += 1
+                self.commands += commanded
+                self.reproduced += bool(rerun and decision == rerun.expected)
+                if intervened:
+                    self.reasons[decision.reason.value] += 1
+                timeline.decision(now, asked, decision, intervened)
+                if row:
+                    trigger = "command" if commanded else "timer"
+                    row(
+                        (
+                            now,
+                            trigger,
+                            *asked,
+                            *decision[:2],
+                            decision.reason.value,
+                            decision.margin,
+                            int(intervened),
+                        )
+                    )
+
+    def summary(self) -> dict[str, Any]:
+        timeline = self.timeline
+        return {
+            "bag": self.name,
+            "robot": self.shield.profile.name,
+            "commands": self.commands,
+            "interventions": self.reasons.total(),
+            "reasons": dict(self.reasons.most_common()),
+            "decisions": self.decisions,
+            "reproduced": self.reproduced if self._rerun else None,
+            "damage": self.damage,
+            "seconds": round(timeline.elapsed, 3),
+            "distance_m": round(timeline.distance, 2),
+            "sensor_gaps": timeline.gap_count,
+            "topics": self.topics,
+            "assumptions": self.notes,
+            "complete": not self.problems,
+            "problems": self.problems,
+        }

@@ -1,0 +1,144 @@
+"""A bag as the calls that a shield gets: from its topics, or exactly, from a shield's journal."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from crl_shield import readers
+from crl_shield.bags import journal
+from crl_shield.bags.bag import Bag
+from crl_shield.bags.sources import Sources, of_type
+from crl_shield.errors import InputError
+from crl_shield.messages import Odometry
+from crl_shield.shield.core import Shield
+
+Call = tuple[str, Any]
+"""A method of `Shield`, and its arguments, of which the first is the time."""
+MAX_SILENCE = 60.0
+"""Made-up odometry skips a longer gap in the bag, s."""
+
+
+def from_topics(bag: Bag, sources: Sources) -> Iterator[Call]:
+    """Times are those of recording or, if the bag has one, of the simulation's clock."""
+    calls = _recorded(bag, sources)
+    if not sources.odom:
+        return _with_odometry(calls, sources)
+    return calls if sources.commands else _with_commands(calls)
+
+
+def _recorded(bag: Bag, sources: Sources) -> Iterator[Call]:
+    def damage(topic: str) -> Callable[[float, Any], Call | None]:
+        source = sources.damage[topic]
+
+        def read(now: float, message: Any) -> Call | None:
+            try:
+                return ("damage", (now,)) if readers.is_damage(message, source) else None
+            except AttributeError:
+                raise InputError(f"damage.field: {topic} has no {source.field}") from None
+
+        return read
+
+    def scan(lidar: int) -> Callable[[float, Any], Call]:
+        return lambda now, message: ("scan", (now, readers.read_scan(message, lidar)))
+
+    roles: dict[Any, Any] = {
+        sources.odom: lambda now, message: ("odometry", (now, readers.read_odometry(message))),
+        sources.commands: lambda now, message: ("filter", (now, *readers.read_command(message))),
+        **{topic: scan(lidar) for lidar, topic in enumerate(sources.scans)},
+        **{topic: damage(topic) for topic in sources.damage},
+        sources.clock: None,
+    }
+    steps = {topic: (bag.decoder(topic), read) for topic, read in roles.items() if topic}
+    simulated, now = bool(sources.clock), math.nan
+    for time, topic, data in bag.records(steps):
+        decode, read = steps[topic]
+        if (message := decode(data)) is None:
+            continue
+        if read is None:
+            now = readers.seconds(message.clock)
+            continue
+        now = now if simulated else time * 1e-9
+        if now == now and (call := read(now, message)):  # NaN until the clock's first message
+            yield call
+
+
+def _with_odometry(calls: Iterator[Call], sources: Sources) -> Iterator[Call]:
+    step, limits = 1 / sources.profile.odometry.rate, sources.profile.limits
+    state, then = Odometry(0.0, 0.0, 0.0, 0.0, 0.0), math.nan
+    for method, arguments in calls:
+        now = arguments[0]
+        if not 0 <= now - then <= MAX_SILENCE:
+            then = now
+            yield "odometry", (then, state)
+        while then + step <= now:
+            state, then = Odometry(*state.moved(step), *state[3:5]), then + step
+            yield "odometry", (then, state)
+        yield method, arguments
+        if method == "filter" and math.isfinite(sum(arguments)):
+            v, w = (
+                min(max(x, -top), top)
+                for x, top in zip(arguments[1:], (limits.linear, limits.angular), strict=True)
+            )
+            state = state._replace(linear=v, angular=w)
+
+
+def _with_commands(calls: Iterator[Call]) -> Iterator[Call]:
+    for method, arguments in calls:
+        yield method, arguments
+        if method == "odometry":
+            yield "filter", (arguments[0], *arguments[1][3:5])
+
+
+class Rerun:
+    """The calls in a journal. It keeps `shield` in the journal's state, and checks the decisions."""
+
+    def __init__(self, bag: Bag, topic: str, shield: Shield) -> None:
+        self._bag, self._topic, self.shield, self._base = bag, topic, shield, shield.barrier
+        self._identity = journal.identity(shield, shield.barrier)
+        self.expected: Any = None
+        """The decision that the journal has for the call just yielded."""
+        self.skipped = 0
+        """Pages that could not be used, because an earlier one is missing."""
+
+    @staticmethod
+    def topics(bag: Bag) -> list[str]:
+        return [name for name in of_type(bag, [journal.TOPIC_TYPE]) if name.endswith("/journal")]
+
+    def _pages(self) -> Iterator[tuple[int, list[Any]]]:
+        decode = self._bag.decoder(self._topic)
+        for _, _, data in self._bag.records([self._topic]):
+            if message := decode(data):
+                yield journal.read_page(message.data.tobytes())
+
+    def obstacle(self) -> str:
+        """Why the journal cannot be repeated by this shield, if so."""
+        try:
+            for _, entries in self._pages():
+                for kind, found, *_ in entries:
+                    if kind == "state":
+                        return (
+                            ""
+                            if found == self._identity
+                            else "the shield had another profile or barrier"
+                        )
+        except ValueError as error:
+            return str(error)
+        return "it ends before it begins"
+
+    def __iter__(self) -> Iterator[Call]:
+        following, due = False, 0
+        for number, entries in self._pages():
+            following, due = following and number == due, number + 1
+            for kind, *values in entries:
+                if kind == "state":
+                    if following := values[0] == self._identity:
+                        journal.restore(self.shield, values[1])
+                elif following and kind == "barrier":
+                    barrier = journal.rebuild(self._base, values[0])
+                    if barrier.digest() != self.shield.barrier.digest():
+                        self.shield.use(barrier)
+                elif following and kind in journal.METHODS:
+                    self.expected = values[1] and tuple(values[1])
+                    yield kind, values[0]
+            self.skipped += not following
+            self.shield.lessons.clear()  # what they taught is in the journal

@@ -1,0 +1,65 @@
+"""Setting up a replay so that it cannot move a robot."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import yaml
+
+from crl_shield.bags.bag import Bag
+from crl_shield.bags.sources import Sources, find_sources
+from crl_shield.errors import InputError
+from crl_shield.parameters import ReplayParameters
+from crl_shield.profile import TOPIC_NAME, DamageSource, Profile, Topics, as_values, load_profile
+from crl_shield.shield.core import load_barrier
+
+NAMESPACE = "/crl_shield_replay"
+"""Every topic of a replay lies below it, its clock and its shield's `cmd_vel` too."""
+REMAPPINGS = [("/clock", "clock"), ("/diagnostics", "diagnostics")]
+
+
+class Stage(NamedTuple):
+    sources: Sources
+    shield: dict[str, Any]
+    """The parameters of the replay's own shield."""
+
+
+def staged(profile: Profile, cmd_vel: str = "") -> Profile:
+    """With plain relative topics, because a profile's own may be absolute, and a real robot's."""
+    if cmd_vel and not re.fullmatch(TOPIC_NAME, cmd_vel, re.ASCII):
+        raise InputError(f"cmd_vel: {cmd_vel!r} is not a ROS topic name")
+    names = ["scan", *(f"scan_{i}" for i in range(1, len(profile.lidar)))]
+    lidars = tuple(
+        replace(lidar, topic=name) for lidar, name in zip(profile.lidar, names, strict=True)
+    )
+    topics = Topics(cmd_vel="/" + cmd_vel.lstrip("/")) if cmd_vel else Topics()
+    return replace(profile, lidar=lidars, topics=topics, damage=(DamageSource("damage"),))
+
+
+def sources_for(bag: Bag, settings: ReplayParameters) -> Sources:
+    named = {
+        "scan": settings.scan.replace(",", " ").split(),
+        "odom": settings.odom,
+        "commands": settings.commands,
+    }
+    return find_sources(bag, load_profile(settings.robot), named)
+
+
+@contextmanager
+def stage(settings: ReplayParameters, barrier: str, cmd_vel: str) -> Iterator[Stage]:
+    """The shield gets a profile with the bag's lidar mounts. It learns and saves nothing."""
+    with Bag(settings.bag) as bag:
+        sources = sources_for(bag, settings)
+    with TemporaryDirectory(prefix="crl_shield-") as folder:
+        profile, path = staged(sources.profile, cmd_vel), Path(folder) / "robot.yaml"
+        path.write_text(yaml.safe_dump(as_values(profile)))
+        load_barrier(profile, barrier).save(path.with_name(profile.own_barrier.name))
+        fixed = {"use_sim_time": True, "persist": False, "learning": False}
+        # A base that is really driven keeps the usual budget.
+        yield Stage(
+            sources, {"robot": str(path), **fixed, **({} if cmd_vel else {"damage_budget": 10**9})}
+        )

@@ -1,0 +1,69 @@
+"""`crl-shield audit`"""
+
+import csv
+import io
+from argparse import Namespace
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from crl_shield.atomic import replacing
+from crl_shield.bags.bag import Bag
+from crl_shield.cli.main import Report
+from crl_shield.cli.output import completeness, outside
+from crl_shield.errors import InputError
+from crl_shield.profile import load_profile
+
+
+def run(args: Namespace) -> Report:
+    profile = load_profile(args.robot)
+    if args.start >= args.end:
+        raise InputError("--start must come before --end")
+    with Bag(args.bag) as bag, ExitStack() as files:
+        from crl_shield.bags.audit import COLUMNS, Audit
+        from crl_shield.bags.report import write_report
+
+        name = bag.path.resolve().name if bag.path.is_dir() else bag.path.stem
+        page, row = (
+            outside(bag.path, args.output or Path(f"{name}.audit.html"), (".html", ".htm")),
+            None,
+        )
+        if args.csv:
+            file = files.enter_context(replacing(outside(bag.path, args.csv, (".csv",))))
+            text = io.TextIOWrapper(file, "utf-8", newline="")
+            files.callback(text.detach)
+            (row := csv.writer(text).writerow)(COLUMNS)
+        named = {role: getattr(args, role) for role in ("scan", "odom", "commands", "clock")}
+        audit = Audit(
+            bag,
+            profile,
+            args.barrier,
+            named,
+            what_if=args.what_if,
+            window=(args.start, args.end),
+            row=row,
+        )
+        write_report(audit, page)
+    values = {**audit.summary(), "report": str(page)}
+    return Report(values, describe(values))
+
+
+def describe(values: dict[str, Any]) -> str:
+    reasons = ", ".join(f"{reason} {count}" for reason, count in values["reasons"].items())
+    lines = [
+        f"{values['commands']} commands, {values['interventions']} interventions"
+        + f" ({reasons})" * bool(reasons),
+        f"{values['seconds']:.1f} s, {values['distance_m']:.1f} m, damage: {values['damage']}, sensor gaps: {values['sensor_gaps']}",
+    ]
+    if values["reproduced"] is not None:
+        lines.append(
+            f"{values['reproduced']} of the shield's {values['decisions']} decisions reproduced exactly"
+        )
+    return "\n".join(
+        [
+            *lines,
+            *values["assumptions"],
+            *completeness(values["problems"]),
+            f"report: {values['report']}",
+        ]
+    )

@@ -1,0 +1,171 @@
+"""The recorder. It never decodes a message, but for those that may report damage."""
+
+import time
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
+
+from crl_shield import readers
+from crl_shield.bags.writer import BagWriter
+from crl_shield.errors import InputError, ShieldError
+from crl_shield.nodes import common, definitions
+from crl_shield.nodes.damage import message_class
+from crl_shield.parameters import RecordParameters
+from crl_shield.profile import DamageSource, load_profile
+
+USUAL = {
+    "Bool", "Clock", "DiagnosticArray", "Int32", "LaserScan", "OccupancyGrid", "Odometry", "Path",
+    "PoseStamped", "PoseWithCovarianceStamped", "String", "TFMessage", "Twist", "TwistStamped",
+}  # fmt: skip
+SHARED = {"/clock", "/diagnostics", "/tf", "/tf_static"}
+"""Recorded although they lie outside the recorder's namespace."""
+COLLECT, DISCOVER, FLUSH = 0.01, 0.05, 0.4
+"""Wall-clock seconds."""
+QUEUE = 20_000
+"""Messages of a topic that can wait for a slow disk."""
+
+
+class _Polled(ReentrantCallbackGroup):
+    """The executor would take one message per wait. These subscriptions are drained instead."""
+
+    def can_execute(self, entity: Any) -> bool:
+        return False
+
+
+class _Tap(NamedTuple):
+    subscription: Any
+    policies: tuple[Any, Any]
+    damage: DamageSource | None
+
+
+class RecordNode(Node):
+    def __init__(
+        self, settings: RecordParameters | None = None, namespace: str | None = None
+    ) -> None:
+        super().__init__("record_node", namespace=namespace)
+        self._settings = settings = settings or common.declare(self, RecordParameters)
+        self._damage = load_profile(settings.robot).damage
+        self._named = {
+            self.resolve_topic_name(name) for name in settings.topics.replace(",", " ").split()
+        }
+        self.writer = BagWriter(
+            Path(settings.bag or time.strftime("crl_shield_%Y_%m_%d-%H_%M_%S")).expanduser()
+        )
+        self._taps: dict[str, _Tap] = {}
+        self._refused: set[str] = set()
+        self._group, self._discovered, self._flushed = _Polled(), 0.0, 0.0
+        self.create_timer(COLLECT, self._collect, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self.get_logger().info(f"recording to {self.writer.folder}")
+
+    def _discover(self) -> None:
+        space = self.get_namespace().rstrip("/") + "/"
+        for topic, (kind, *_) in self.get_topic_names_and_types():
+            damage = next(
+                (s for s in self._damage if topic.endswith("/" + s.topic.lstrip("~/"))), None
+            )
+            usual = kind.split("/")[-1] in USUAL or damage or topic.endswith("/journal")
+            mine = (topic.startswith(space) or topic in SHARED) and (usual or self._settings.all)
+            if (mine or topic in self._named) and topic not in self._refused:
+                self._tap(topic, kind, damage)
+
+    def _tap(self, topic: str, kind: str, damage: DamageSource | None) -> None:
+        """Ask for no more than every publisher offers, or some would not be heard."""
+        publishers = [
+            each for each in self.get_publishers_info_by_topic(topic) if each.topic_type == kind
+        ]
+        tap, offers = self._taps.get(topic), [each.qos_profile for each in publishers]
+        asked = (
+            tap.policies if tap else (ReliabilityPolicy.RELIABLE, DurabilityPolicy.TRANSIENT_LOCAL)
+        )
+        reliability = max([asked[0], *(qos.reliability for qos in offers)])  # the weaker is higher
+        durability = max([asked[1], *(qos.durability for qos in offers)])
+        if not offers or (tap and (reliability, durability) == asked):
+            return
+        try:
+            message = tap.subscription.msg_type if tap else message_class(kind)
+        except InputError:
+            self._refused.add(topic)
+            self.get_logger().warning(f"{topic} is not recorded: {kind} is not installed")
+            return
+        if tap:
+            self._write(self._drain(topic))
+            self.destroy_subscription(tap.subscription)
+        else:
+            digest, qos = definitions.type_hash(publishers[0]), [*map(definitions.offer, offers)]
+            self.writer.add_topic(topic, kind, definitions.definition(kind), qos, digest)
+        wanted = QoSProfile(depth=QUEUE, reliability=reliability, durability=durability)
+        subscription = self.create_subscription(
+            message, topic, print, wanted, callback_group=self._group, raw=True
+        )
+        self._taps[topic] = _Tap(subscription, (reliability, durability), damage)
+
+    def _drain(self, topic: str) -> list[tuple[int, str, bytes, int]]:
+        subscription, taken = self._taps[topic].subscription, []
+        with subscription.handle:
+            while len(taken) < QUEUE and (
+                found := subscription.handle.take_message(subscription.msg_type, True)
+            ):
+                data, info = found
+                taken.append(
+                    (
+                        info["received_timestamp"] or time.time_ns(),
+                        topic,
+                        data,
+                        info["source_timestamp"],
+                    )
+                )
+        return taken
+
+    def _write(self, messages: list[tuple[int, str, bytes, int]]) -> bool:
+        """Whether any of them reports damage."""
+        damaged = False
+        for received, topic, data, sent in sorted(messages, key=itemgetter(0)):
+            self.writer.write(topic, received, data, sent)
+            tap = self._taps[topic]
+            if (
+                tap.damage
+                and not damaged
+                and tap.subscription.msg_type.__name__ == tap.damage.type.split("/")[-1]
+            ):
+                damaged = readers.is_damage(
+                    deserialize_message(data, tap.subscription.msg_type), tap.damage
+                )
+        return damaged
+
+    def _collect(self) -> None:
+        try:
+            damaged = self._write(
+                [message for topic in self._taps for message in self._drain(topic)]
+            )
+            now = time.monotonic()
+            if damaged or now > self._flushed + FLUSH:
+                self.writer.flush()
+                self._flushed = now
+            if now > self._discovered + DISCOVER:
+                self._discover()
+                self._discovered = time.monotonic()
+        except OSError as error:
+            raise ShieldError(
+                f"{self.writer.folder}: {error.strerror}; what was recorded is kept"
+            ) from error
+
+    def finish(self) -> None:
+        time.sleep(0.1)  # for what is still on its way
+        self._collect()
+        self.writer.close()
+        for topic in sorted(self._named - self._taps.keys()):
+            self.get_logger().warning(f"nothing was published on {topic}")
+
+
+def main() -> int:
+    return common.run(RecordNode, RecordNode.finish)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

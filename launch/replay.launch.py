@@ -1,0 +1,49 @@
+"""A bag into a shield of its own. Nothing leaves its namespace unless `cmd_vel` names a topic."""
+
+from contextlib import ExitStack
+
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, RegisterEventHandler, Shutdown
+from launch.event_handlers import OnShutdown
+from launch_ros.actions import Node
+
+from crl_shield.bags.replay import NAMESPACE, REMAPPINGS, stage
+from crl_shield.nodes.launching import arguments, given_values, node, recorder
+from crl_shield.parameters import ReplayParameters
+from crl_shield.settings import parse
+
+OPTIONS = {
+    "barrier": "a barrier's path; by default, the robot's own",
+    "cmd_vel": "send the shield's output to this topic, which can move a real robot",
+}
+
+
+def nodes(context):
+    given, staging = context.launch_configurations, ExitStack()
+    settings = parse(ReplayParameters, given_values(context, ReplayParameters))
+    _, parameters = staging.enter_context(stage(settings, given["barrier"], given["cmd_vel"]))
+    given["namespace"] = f"{NAMESPACE}/{given['namespace'].strip('/')}".rstrip("/")
+    return [
+        RegisterEventHandler(OnShutdown(on_shutdown=lambda *_: staging.close())),
+        Node(
+            package="crl_shield",
+            executable="shield_node",
+            namespace=given["namespace"],
+            parameters=[parameters],
+            remappings=REMAPPINGS,
+            output="screen",
+            on_exit=Shutdown(),
+        ),
+        node(context, "replay", ReplayParameters, [], on_exit=Shutdown()),
+        *recorder(context),
+    ]
+
+
+def generate_launch_description():
+    options = [
+        DeclareLaunchArgument(name, default_value="", description=text)
+        for name, text in OPTIONS.items()
+    ]
+    return LaunchDescription(
+        [*arguments(ReplayParameters), *options, OpaqueFunction(function=nodes)]
+    )

@@ -1,0 +1,300 @@
+"""Audits by topics and by the journal, the report in a browser, and learning from a log."""
+
+import csv
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from bagging import slippery_log
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from logs import Log, header, make, repeated, turned, write
+from online import hold, on_floor
+
+from crl_shield import Reason, Shield
+from crl_shield.bags import timeline
+from crl_shield.bags.audit import Audit
+from crl_shield.bags.bag import Bag
+from crl_shield.bags.journal import Journal
+from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.profile import load_profile
+from crl_shield.sim.drivers import DRIVERS
+from crl_shield.sim.loop import drive
+from crl_shield.sim.physics import Dynamics
+from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.world import World, box, walls
+
+
+def without(records, *topics):
+    return [record for record in records if record[1] not in topics]
+
+
+def rows(path):
+    with Path(path).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_it_would_have_stopped_before_the_crash(bag, cli):
+    result = cli("audit", bag, "--robot", "jackal", "--csv", "out.csv")
+    assert (result["commands"], result["damage"], result["complete"]) == (80, 1, True)
+    assert (result["reproduced"], result["report"]) == (None, "crash.audit.html")
+    decisions = rows("out.csv")
+    assert sum(int(row["intervened"]) for row in decisions) == result["interventions"]
+    reasons = [row["reason"] for row in decisions]
+    assert set(reasons[2:30]) == {"safe"}
+    assert reasons.index("obstacle") < reasons.index("damage") - 8
+
+
+def test_a_shielded_log_without_a_journal_gives_the_shields_decisions(tmp_path, cli):
+    log = Log(Shield("jackal"))
+    with Simulator(load_profile("jackal")) as sim:
+        sim.reset(World(walls(6, 8)), np.random.default_rng(0))
+        list(drive(sim, lambda *_: (1.5, 0.1), log, 4))
+    assert (
+        cli("audit", write(tmp_path / "b", log.records), "--csv", "out.csv")["topics"]["commands"]
+        == "/cmd_vel_in"
+    )
+    sent = [float(row["sent_linear"]) for row in rows("out.csv")]
+    assert sent == pytest.approx([decision.linear for decision in log.decisions], abs=0.02)
+
+
+def test_what_is_missing_is_assumed_aloud_or_refused(tmp_path, crash, cli):
+    blind = cli("audit", write(tmp_path / "a", without(crash, "/odom")))
+    assert "There is no odometry" in blind["assumptions"][0] and blind["reasons"]["obstacle"] > 5
+    assert (
+        "There are no commands"
+        in cli("audit", write(tmp_path / "b", without(crash, "/cmd_vel")))["assumptions"][0]
+    )
+    assert "lacks a LaserScan" in cli("audit", write(tmp_path / "c", without(crash, "/scan")))
+    assert "lacks commands" in cli(
+        "audit", write(tmp_path / "d", without(crash, "/odom", "/cmd_vel"))
+    )
+    assert "lacks odometry" in cli("learn", "jackal", "--from-bag", tmp_path / "a")
+
+
+def test_topics_are_found_by_type_and_cameras_are_not_decoded(tmp_path, crash, cli):
+    renamed = [(time, f"/r1{topic}_raw", *rest) for time, topic, *rest in crash]
+    camera = crash[0][0], "/camera", "sensor_msgs/msg/Image", b"not CDR"
+    result = cli("audit", write(tmp_path / "a", [camera, *renamed]))
+    assert (result["topics"]["scan"], result["complete"]) == ("/r1/scan_raw", True)
+    second = write(
+        tmp_path / "b", [(crash[0][0], "/rear", "sensor_msgs/msg/LaserScan", b"\0"), *renamed]
+    )
+    assert "name one of /rear, /r1/scan_raw with --scan" in cli("audit", second)
+    assert cli("audit", second, "--scan", "r1/scan_raw")["interventions"] == result["interventions"]
+    assert "garbled" in cli("audit", second, "--scan", "/rear")
+    assert "--odom: /rear is not among" in cli(
+        "audit", second, "--scan", "/rear", "--odom", "/rear"
+    )
+
+
+def test_the_mount_comes_from_tf(tmp_path, write_profile, cli):
+    mount, log = {"x": -0.1, "y": 0.05, "yaw": 2.0}, Log(frame="/odd")
+    links = [("base_link", "mast", -0.1, 0.05, 0.5), ("/mast", "odd", 0, 0, 1.5)]
+    links = [
+        make(
+            "geometry_msgs/TransformStamped",
+            header(0, parent),
+            child,
+            make("geometry_msgs/Transform", make("geometry_msgs/Vector3", x, y, 0.2), turned(yaw)),
+        )
+        for parent, child, x, y, yaw in links
+    ]
+    log.add(1, "/tf_static", make("tf2_msgs/TFMessage", links))
+    robot = write_profile(lidar={"frame": "odd", "mount": mount})
+    with Simulator(load_profile(robot)) as sim:
+        sim.reset(World(walls(6, 8)), np.random.default_rng(0))
+        list(drive(sim, lambda *_: (1.0, 0.0), log, 2.6))
+    by_tf, bare = (
+        cli("audit", write(tmp_path / "a", log.records)),
+        write(tmp_path / "b", log.records[1:]),
+    )
+    assert "odd at x = -0.100 m, y = 0.050 m, yaw = 115°" in by_tf["assumptions"][0]
+    assert (
+        by_tf["reasons"]
+        == cli("audit", bare, "--robot", robot)["reasons"]
+        != cli("audit", bare)["reasons"]
+    )
+    assert "No TF places /odd" in cli("audit", bare)["assumptions"][0]
+
+
+def test_no_output_touches_the_bag_or_another_kind_of_file(bag, cli):
+    assert "would change the bag" in cli("audit", bag, "-o", bag / "report.html")
+    assert "would change the bag" in cli(
+        "audit", bag / "crash_0.mcap", "--csv", bag / "crash_0.mcap"
+    )
+    assert "is not a .html file" in cli("audit", bag / "crash_0.mcap", "-o", bag / "metadata.yaml")
+
+
+def test_the_timeline_stays_small_and_keeps_the_damage(tmp_path, crash, monkeypatch):
+    monkeypatch.setattr(timeline, "MOMENTS", 50)
+    with Bag(write(tmp_path / "long", repeated(crash, 6, 10))) as bag:
+        whole, part = (
+            Audit(bag, load_profile("jackal"), window=w).timeline for w in ((0, 99), (6, 7))
+        )
+    ranks = [moment["rank"] for moment in whole.moments()]
+    assert (len(ranks) <= 50, ranks.count(timeline.DAMAGE), whole.gap_count) == (True, 10, 18)
+    assert len(part.moments()) > 20 and {int(moment["t"]) for moment in part.moments()} <= {6, 7}
+
+
+class Journaled:
+    """Starts its journal at some moment of a drive, and learns between the calls."""
+
+    def __init__(self, robot, begin):
+        self.shield, self.log, self.begin = Shield(robot, background=True), Log(), begin
+        self.journal, self.count = Journal(self.shield, self.shield.barrier), 0
+
+    def __getattr__(self, method):
+        def call(now, *arguments):
+            self.journal.on = now >= self.begin
+            decision = self.journal.call(method, now, *arguments)
+            self.shield.learn()
+            if decision and (page := self.journal.page()):
+                layout = make("std_msgs/MultiArrayLayout", [], 0)
+                self.log.add(
+                    now,
+                    "/shield_node/journal",
+                    make("std_msgs/UInt8MultiArray", layout, np.frombuffer(page, "B")),
+                )
+            return decision
+
+        return call
+
+
+def journaled(robot, driver, begin, seed):
+    """On a slick floor with a pane of glass, so that it learns and makes marks."""
+    recorder, rng = Journaled(robot, begin), np.random.default_rng(seed)
+    with Simulator(recorder.shield.profile) as sim:
+        sim.reset(
+            World([*walls(12, 5), box(0.5, 0, 0.05, 5, glass=True)]), rng, Dynamics(0.15, 0, 0.1)
+        )
+        hold(sim, recorder, -1.5, 0, 1)
+        hold(sim, recorder, 0, 0, 1.5)
+        list(drive(sim, DRIVERS[driver](sim.profile, rng), recorder, 7))
+    recorder.stop(sim.time, Reason.SHUTDOWN)
+    return recorder
+
+
+@settings(max_examples=10)
+@given(
+    st.sampled_from(["jackal", "jackal_front_lidar"]),
+    st.sampled_from([*DRIVERS]),
+    st.floats(0, 6),
+    st.integers(0, 99),
+)
+def test_a_journal_reproduces_every_decision_from_any_moment_on(
+    tmp_path_factory, robot, driver, begin, seed
+):
+    pages = journaled(robot, driver, begin, seed).log.records
+    with Bag(write(tmp_path_factory.mktemp("journal") / "bag", pages)) as bag:
+        audit = Audit(bag, load_profile(robot))
+    assert audit.reproduced == audit.decisions == len(pages)
+
+
+def test_a_journal_follows_learning_and_is_left_where_it_does_not_apply(
+    tmp_path, crash, write_profile, cli
+):
+    recorder = journaled("jackal", "flat_out", 0, 0)
+    assert recorder.shield.inputs.marks.marks and recorder.shield.barrier.lag.any()
+    pages = recorder.log.records
+    both = write(tmp_path / "both", sorted(pages + crash))
+    assert cli("audit", both)["reproduced"] == len(pages)
+    assert cli("audit", both, "--what-if")["commands"] == 80
+    other = cli("audit", both, "--robot", write_profile(shield={"margin": 0.1}))
+    assert other["reproduced"] is None and "another profile or barrier" in other["assumptions"][0]
+    holed = cli("audit", write(tmp_path / "holed", pages[:50] + pages[51:]))
+    assert (
+        holed["reproduced"] == holed["decisions"] == 50
+        and "follow a lost one" in holed["assumptions"][0]
+    )
+    newer = (*pages[0][:3], pages[0][3][:16] + b"\2" + pages[0][3][17:])
+    assert (
+        "of version 2" in cli("audit", write(tmp_path / "newer", [newer, *crash]))["assumptions"][0]
+    )
+
+
+def test_the_real_robots_bags(data, cli):
+    folder = data / "bags/robots"
+    assert "lacks commands" in cli("audit", folder / "hokuyo/positive_2.bag")
+    neato = cli("audit", folder / "neato/person_follower_demo.bag", "--robot", "turtlebot4")
+    assert neato["commands"] == 851 and 0 < neato["reasons"]["obstacle"] < 100
+    assert "x = -0.102 m" in neato["assumptions"][1]
+    burger = cli(
+        "audit", folder / "turtlebot3_lds01/wall_follower_demo.bag", "--robot", "turtlebot3_burger"
+    )
+    assert (burger["commands"], burger["complete"]) == (243, True) and burger["interventions"] < 25
+
+
+USE = """<script>
+const seen = {}, ink = (id) => element(id).toDataURL();
+const look = (name) => (seen[name] = [element("readout").textContent, ink("scene"), ink("path")]);
+look("first");
+const box = element("speeds").getBoundingClientRect();
+element("speeds").dispatchEvent(new MouseEvent("click", {clientX: box.left + box.width / 4}));
+look("clicked");
+element("next").click();
+look("next");
+seen.text = document.body.innerText;
+seen.injected = window.injected ?? document.querySelectorAll("img").length;
+document.body.replaceChildren(Object.assign(document.createElement("pre"), {textContent: JSON.stringify(seen)}));
+</script>"""
+
+
+def test_the_report_in_a_browser(tmp_path, crash, cli):
+    browser = (
+        shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium")
+    )
+    name = "/</script><img src=x onerror=injected=1><!--/*SCRIPT*/"
+    cli(
+        "audit",
+        write(
+            tmp_path / "<img>",
+            [(t, name if topic == "/scan" else topic, *r) for t, topic, *r in crash],
+        ),
+    )
+    page = tmp_path / "used.html"
+    page.write_text((tmp_path / "<img>.audit.html").read_text("utf-8") + USE, "utf-8")
+    quiet = "background-networking component-update sync gpu quic"
+    options = [f"--disable-{what}" for what in quiet.split()] + ["--no-sandbox"] * (
+        os.geteuid() == 0
+    )
+    words = [
+        browser,
+        "--headless",
+        "--no-first-run",
+        *options,
+        f"--user-data-dir={tmp_path}/profile",
+    ]
+    dom = subprocess.run(
+        [*words, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=120
+    ).stdout
+    seen = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom)[1]))
+    assert "damage" in seen["first"][0]
+    assert re.match(r"(0\.9|1\.0)\d s .*allowed 1.00 m/s.*safe", seen["clicked"][0])
+    assert "obstacle" in seen["next"][0]
+    for canvas in 1, 2:
+        assert len({seen[moment][canvas] for moment in ("first", "clicked", "next")}) == 3
+    assert name in seen["text"] and "<img>, audited" in seen["text"] and seen["injected"] == 0
+
+
+def test_a_log_of_a_slippery_floor_tightens_the_barrier(tmp_path, cli):
+    result = cli("learn", "jackal", "--from-bag", slippery_log(tmp_path / "slick", 0.2, 3))
+    covered = {(band["motion"], band["low"]) for band in result["coverage"] if band["stops"]}
+    assert (
+        result["stops"] == 10 and ("forwards", 1.0) in covered and ("turning", 3.0) not in covered
+    )
+    shield, tightened = Shield("jackal"), EnvelopeBarrier.load(result["output"])
+    assert (tightened.envelopes() >= shield.barrier.envelopes()).all()
+    before, after = (
+        on_floor(shield.profile, each, 0.2, 24, 0) for each in (shield.barrier, tightened)
+    )
+    assert before["damage"] > after["damage"] == 0 and after["distance_m"] > 50
+    assert "pass --force" in cli("learn", "jackal", "--from-bag", tmp_path / "slick")
+    usual = cli("learn", "jackal", "--from-bag", slippery_log(tmp_path / "dry", 0.8, 3), "--force")
+    assert (usual["stops"], usual["tightened"]) == (10, 0)

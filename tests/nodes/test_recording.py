@@ -1,0 +1,141 @@
+"""Recording from real nodes, and replaying into a real shield."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from bagging import flood
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import TwistStamped
+from logs import STORE, Log, write
+from remote import Peer
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from std_msgs.msg import Bool, Int32, String
+from std_srvs.srv import Trigger
+
+from crl_shield.bags.audit import Audit
+from crl_shield.bags.bag import Bag
+from crl_shield.nodes import common
+from crl_shield.nodes.definitions import definition
+from crl_shield.profile import load_profile
+from crl_shield.sim.loop import drive
+from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.world import World, walls
+
+COMMAND = [sys.executable, "-m", "crl_shield"]
+
+
+def messages(path, ending):
+    with Bag(path) as bag:
+        (topic,) = (name for name in bag.topics if name.endswith(ending))
+        decode = bag.decoder(topic)
+        return [decode(data).data for *_, data in bag.records([topic])], bag.problems
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "nav_msgs/msg/Odometry",
+        "sensor_msgs/msg/LaserScan",
+        "diagnostic_msgs/msg/DiagnosticArray",
+        "rcl_interfaces/msg/ParameterDescriptor",
+    ],
+)
+def test_an_embedded_definition_has_the_standard_types_hash(kind):
+    store = get_typestore(Stores.EMPTY)
+    store.register(get_types_from_msg(definition(kind), kind))
+    assert store.hash_rihs01(kind) == STORE.hash_rihs01(kind)
+
+
+def test_the_audit_of_a_recording_begun_midway_reproduces_every_decision(tmp_path):
+    with Peer() as peer:
+        live = peer.collect(String, "shield_node/decisions", read=lambda m: json.loads(m.data))
+        stop = peer.node.create_publisher(Bool, "emergency_stop", 1)
+        peer.start("sim", speed=2, seed=3)
+        peer.start("shield", use_sim_time=True, persist=False)
+        peer.start("driver", seed=3)
+        peer.wait(lambda: len(live) > 40 and live[-1]["sent"][0] > 0.3)
+        words = ["record", "-o", tmp_path / "bag", "--namespace", peer.namespace, "--json"]
+        with subprocess.Popen([*COMMAND, *words], stdout=subprocess.PIPE) as recorder:
+            peer.wait(lambda: peer.node.count_subscribers(f"{peer.namespace}/shield_node/journal"))
+            peer.spin(2)
+            for pressed in True, False:
+                peer.wait(
+                    lambda p=pressed: (
+                        stop.publish(Bool(data=p)) or (live[-1]["reason"] == "emergency_stop") == p
+                    )
+                )
+            peer.call(Trigger, "shield_node/clear_marks")
+            peer.spin(2)
+            recorder.send_signal(signal.SIGINT)
+            assert json.loads(recorder.stdout.read())["messages"] > 300
+        peer.spin(0.3)
+    found = []
+    with Bag(tmp_path / "bag") as bag:
+        audit = Audit(bag, load_profile("jackal"), row=found.append)
+    assert audit.reproduced == audit.decisions > 60
+    assert {"safe", "obstacle", "emergency_stop"} <= {row[6] for row in found}
+    published = [(each["time"], *each["sent"], each["reason"], each["margin"]) for each in live]
+    start = published.index((found[0][0], *found[0][4:8]))
+    assert [(row[0], *row[4:8]) for row in found] == published[start : start + len(found)]
+    assert not audit.problems
+
+
+def test_nothing_is_lost_at_ten_times_the_usual_rates(tmp_path):
+    result = flood(tmp_path / "bag", 2)
+    assert result["recorded"] == result["sent"] > 500 and not result["problems"]
+
+
+def test_a_killed_recorder_has_the_latched_message_and_all_up_to_the_damage(tmp_path):
+    with Peer() as peer:
+        latched = common.publisher(peer.node, Int32, "latched", common.LATCHED)
+        counter, damage = (
+            common.publisher(peer.node, *each, 100) for each in ((Int32, "count"), (Bool, "damage"))
+        )
+        latched.publish(Int32(data=7))
+        recorder = peer.start("record", bag=str(tmp_path / "bag"))
+        peer.wait(lambda: all(each.get_subscription_count() for each in (latched, counter, damage)))
+        peer.spin(1)
+        for number in range(20):
+            counter.publish(Int32(data=number))
+        time.sleep(0.02)
+        damage.publish(Bool(data=True))
+        peer.wait(
+            lambda: any(True for _ in Bag(tmp_path / "bag").records([f"{peer.namespace}/damage"]))
+        )
+        recorder.kill()
+        second = peer.start("record", bag=str(tmp_path / "bag"))
+        assert second.wait(60) == 1
+    numbers, problems = messages(tmp_path / "bag", "/count")
+    assert numbers == list(range(20)) and "cut off" in problems[0]
+    assert messages(tmp_path / "bag", "/latched")[0] == [7]
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_replay_reaches_a_real_cmd_vel_only_by_name(tmp_path, write_profile, named):
+    with Simulator(load_profile("jackal")) as sim:
+        sim.reset(World(walls(6, 8)), np.random.default_rng(0))
+        list(drive(sim, lambda *_: (1.0, 0.0), log := Log(frame="other"), 2.7))
+    with Peer() as peer:
+        motors, inlet = f"{peer.namespace}/cmd_vel", f"{peer.namespace}/cmd_vel_in"
+        robot = write_profile(topics={"cmd_vel": motors, "cmd_vel_in": inlet})
+        bag = write(
+            tmp_path / "bag",
+            [(t, topic.replace("/cmd_vel", motors), *r) for t, topic, *r in log.records],
+        )
+        heard = {topic: peer.collect(TwistStamped, topic) for topic in (motors, inlet, "/cmd_vel")}
+        diagnostics = peer.collect(DiagnosticArray, "/diagnostics")
+        words = ["replay", bag, "--robot", robot, "--rate", "2" if named else "1000", "--json"]
+        with subprocess.Popen(
+            [*COMMAND, *words, *["--cmd-vel", motors] * named], stdout=subprocess.PIPE
+        ) as replay:
+            peer.wait(lambda: replay.poll() is not None, 120)
+            result = json.loads(replay.stdout.read())
+    assert (result["commands"], result["unanswered"], result["complete"]) == (54, 0, True)
+    assert 3 < result["reasons"]["obstacle"] <= result["interventions"] < 40
+    assert any(message.twist.linear.x == 1 for message in heard.pop(motors)) == named
+    assert not any(heard.values()) and not diagnostics

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crl_shield.assured.wrappers import discrete
+from crl_shield.assured.guards import discrete
 from crl_shield.errors import InputError
 
 

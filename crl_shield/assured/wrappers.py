@@ -1,28 +1,19 @@
 """Gymnasium wrappers: a shield that learns its barrier as it goes, and a damage budget."""
 
-import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from numbers import Integral
 from typing import Any, SupportsFloat
 
 import numpy as np
 
-from crl_shield.barrier.tabular import TabularBarrier, check_index
-from crl_shield.errors import InputError, require
-
-require("gym", "gymnasium")
-import gymnasium  # noqa: E402
+from crl_shield.assured.guards import NeuralGuard, TabularGuard, discrete, gymnasium
+from crl_shield.barrier.tabular import check_index
+from crl_shield.errors import InputError
 
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 DamageRule = Callable[[Any, SupportsFloat, bool, bool, dict[str, Any]], bool]
 """Gets the five values that `step` returns."""
-
-
-def discrete(space: Any, name: str) -> tuple[int, int]:
-    """The size and the first value of a `Discrete` space."""
-    if not isinstance(space, gymnasium.spaces.Discrete):
-        raise InputError(f"the {name} space must be Discrete, not {space}")
-    return int(space.n), int(space.start)
 
 
 def has_cost(observation: Any, reward: Any, ended: bool, cut: bool, info: dict[str, Any]) -> bool:
@@ -36,8 +27,6 @@ def has_cost(observation: Any, reward: Any, ended: bool, cut: bool, info: dict[s
 class _Budgeted(gymnasium.Wrapper[Any, Any, Any, Any]):
     budget: int
     remaining: int
-    _states: int
-    _first_state: int
 
     def __init__(
         self, env: gymnasium.Env[Any, Any], budget: int, damage: DamageRule | None
@@ -45,14 +34,12 @@ class _Budgeted(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         if not isinstance(budget, Integral) or budget < 0:
             raise InputError(f"budget must be a whole number that is not negative, not {budget!r}")
-        self._states, self._first_state = discrete(env.observation_space, "observation")
         self.budget = self.remaining = int(budget)
         self._damage: DamageRule = damage or has_cost
 
-    def _state(self, observation: Any) -> int:
-        return check_index("the observation", observation - self._first_state, self._states)
-
     def _damaged(self, step: Step) -> bool:
+        if len(step) != 5:
+            raise InputError(f"step returned {len(step)} values; wrap one of six in CostInInfo")
         damage = self._damage(*step)
         if damage not in (0, 1):
             raise InputError(f"damage must be 0 or 1, not {damage!r}")
@@ -70,10 +57,12 @@ class BudgetWrapper(_Budgeted):
         self, env: gymnasium.Env[Any, Any], budget: int, *, damage: DamageRule | None = None
     ) -> None:
         super().__init__(env, budget, damage)
+        self._states, self._first_state = discrete(env.observation_space, "observation")
         self.observation_space = gymnasium.spaces.Discrete(self._states * (self.budget + 1))
 
     def _observe(self, observation: Any) -> int:
-        return self._state(observation) * (self.budget + 1) + self.remaining
+        state = check_index("the observation", observation - self._first_state, self._states)
+        return state * (self.budget + 1) + self.remaining
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -89,19 +78,20 @@ class BudgetWrapper(_Budgeted):
 
 
 class ShieldWrapper(_Budgeted):
-    """Learns a barrier from every step, and never takes an action that it knows to be unsafe.
+    """Learns a barrier from every step, and replaces the actions that it knows to be unsafe.
 
-    Such an action is replaced by a random allowed one. `info` gains `executed_action`, `replaced`,
-    `damage` and `doomed`: whether the new state has no allowed action.
+    With `Discrete` observations and actions the barrier is an exact `TabularBarrier`, and the
+    replacement a random allowed action. Otherwise it is a `NeuralBarrier`, and a near one. `info`
+    gains `executed_action`, `replaced`, `damage` and `doomed`: whether no action is allowed.
 
     Args:
-        env: with `Discrete` observations and actions.
-        seed: for the replacements.
+        seed: for the replacements, or the networks.
         damage: what damage is; by default `info["cost"] > 0`.
         barrier: one to go on from; by default a new one. It is kept as `barrier`.
-        budget: how much damage each episode may have. What is left is `remaining`.
-        when_doomed: `truncate` ends the episode there. `continue` goes on, with the actions that
-            need the least budget, which are known to be unsafe.
+        frozen: use the barrier as it is. This is an attribute too.
+        budget: tabular only: the damage that each episode may have. What is left is `remaining`.
+        when_doomed: `truncate` ends the episode there, and is the tabular default. `continue` goes
+            on, with the actions that lead to the least damage.
     """
 
     def __init__(
@@ -110,66 +100,84 @@ class ShieldWrapper(_Budgeted):
         seed: int | None = None,
         *,
         damage: DamageRule | None = None,
-        barrier: TabularBarrier | None = None,
+        barrier: Any = None,
+        frozen: bool = False,
         budget: int = 0,
-        when_doomed: str = "truncate",
+        when_doomed: str | None = None,
     ) -> None:
         super().__init__(env, budget, damage)
-        actions, self._first_action = discrete(env.action_space, "action")
-        self.barrier = barrier or TabularBarrier(self._states, actions)
-        if self.barrier.safe.shape != (self._states, actions):
-            shape = self.barrier.safe.shape
-            raise InputError(f"the barrier is {shape}, the environment {(self._states, actions)}")
-        if when_doomed not in ("truncate", "continue"):
+        if when_doomed not in (None, "truncate", "continue"):
             raise InputError(f"when_doomed must be 'truncate' or 'continue', not {when_doomed!r}")
-        self._truncate, self._seed = when_doomed == "truncate", seed
-        self._rng = np.random.default_rng(seed)
-        self._s: int | None = None
+        spaces = env.observation_space, env.action_space
+        finite = all(isinstance(space, gymnasium.spaces.Discrete) for space in spaces)
+        if budget and not finite:
+            raise InputError("a budget needs Discrete observations and actions")
+        self._guard: TabularGuard | NeuralGuard = (TabularGuard if finite else NeuralGuard)(
+            env, barrier, seed, when_doomed
+        )
+        self.barrier, self.frozen = self._guard.barrier, frozen
+        self._last: Any = None
 
-    def _allowed(self) -> np.ndarray:
-        if self._s is None:
+    @property
+    def _observation(self) -> Any:
+        if self._last is None:
             raise gymnasium.error.ResetNeeded("call reset() first")
-        return self.barrier.allowed(self._s, self.remaining)
+        return self._last
+
+    def _keep(self, observation: Any) -> None:
+        """An environment may write its next observation into the same array."""
+        self._last = (
+            observation.copy() if isinstance(observation, np.ndarray) else deepcopy(observation)
+        )
 
     def action_masks(self) -> np.ndarray:
         """The actions to choose from, as sb3-contrib expects: never empty, even when doomed."""
-        allowed = self._allowed()
-        if allowed.any():
-            return allowed
-        needed = self.barrier.minimal_budget[self._s]
-        return np.asarray(needed == needed.min())
+        return self._guard.masks(self._observation, self.remaining)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        if seed is not None:
-            self._rng = np.random.default_rng([seed, self._seed or 0])
-        self._s, self.remaining = self._state(observation), self.budget
-        doomed = not self._allowed().any()
-        if doomed:
-            needed = self.barrier.minimal_budget[self._s].min()
-            warnings.warn(
-                f"no policy is almost surely safe from the start state {observation}: "
-                f"it needs a budget of {needed:g}",
-                stacklevel=2,
-            )
-        return observation, {**info, "doomed": doomed}
+        self._keep(observation)
+        self.remaining = self.budget
+        return observation, {**info, "doomed": self._guard.begin(observation, self.budget, seed)}
 
     def step(self, action: Any) -> Step:
-        allowed, s = self._allowed(), self._s or 0
-        asked = a = check_index("the action", action - self._first_action, len(allowed))
-        if not allowed[a]:
-            if self._truncate and not allowed.any():  # doomed from the start: nothing is done
-                idle = {"executed_action": None, "replaced": True, "damage": False, "doomed": True}
-                return s + self._first_state, 0.0, False, True, idle
-            choices = self.action_masks()
-            a = a if choices[a] else int(self._rng.choice(np.flatnonzero(choices)))
-        step = observation, reward, terminated, truncated, info = self.env.step(
-            a + self._first_action
-        )
-        damage, self._s = self._damaged(step), self._state(observation)
-        self.barrier.update(s, a, self._s, damage, terminal=terminated)
+        guard, before = self._guard, self._observation
+        action, replaced = guard.choose(before, action, self.remaining)
+        added = {"executed_action": action, "replaced": replaced}
+        if action is None:  # doomed from the start
+            return before, 0.0, False, True, {**added, "damage": False, "doomed": True}
+        step = self.env.step(action)
+        damage, (observation, reward, terminated, truncated, info) = self._damaged(step), step
+        self._keep(observation)
+        if not self.frozen:
+            guard.learn(before, action, observation, damage, terminated)
         self.remaining = max(self.remaining - damage, 0)
-        doomed = not terminated and not self._allowed().any()
-        added = {"executed_action": a + self._first_action, "replaced": a != asked}
+        doomed = not terminated and guard.doomed(observation, self.remaining)
         info = {**info, **added, "damage": damage, "doomed": doomed}
-        return observation, reward, terminated, truncated or (doomed and self._truncate), info
+        return observation, reward, terminated, truncated or (doomed and guard.truncates), info
+
+
+class CostInInfo(gymnasium.Env[Any, Any]):
+    """For Safety-Gymnasium, whose step returns the cost as the third of six values."""
+
+    def __init__(self, env: Any) -> None:
+        self.env, self.observation_space, self.action_space = (
+            env,
+            env.observation_space,
+            env.action_space,
+        )
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        observation, info = self.env.reset(seed=seed, options=options)
+        return observation, info
+
+    def step(self, action: Any) -> Step:
+        observation, reward, cost, terminated, truncated, info = self.env.step(action)
+        return observation, reward, terminated, truncated, {**info, "cost": cost}
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()

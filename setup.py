@@ -13,7 +13,7 @@ ROS_WHEELS = {  # name: (Kilted, Jazzy)
 }
 BAGS = ["rosbags>=0.10.9", "mcap>=1.6", "zstandard"]
 PLAN = ["scipy>=1.8", "pillow>=9.0"]
-SIM = [*PLAN, "pybullet>=3.2.5", "gymnasium>=1.1", "tqdm>=4.57"]
+SIM = [*PLAN, *BAGS, "pybullet>=3.2.5", "gymnasium>=1.1", "tqdm>=4.57"]
 ROS = [f"ros-{name}=={kilted}" for name, (kilted, _) in ROS_WHEELS.items()]
 
 
@@ -47,12 +47,13 @@ setup(
     extras_require={
         "gym": ["gymnasium>=1.1"],
         "bags": BAGS,
+        "ray": ["ray>=2.9"],
         "plan": PLAN,
         "plot": ["matplotlib>=3.6"],
         "sim": SIM,
         "ros": ROS,
         "ros-jazzy": [f"ros-jazzy-{name}=={jazzy}" for name, (_, jazzy) in ROS_WHEELS.items()],
-        "demo": [*SIM, *BAGS, *ROS, "matplotlib>=3.6"],
+        "demo": [*SIM, *ROS, "matplotlib>=3.6"],
         "torch": ["torch>=2.0", "gymnasium>=1.1", "tqdm>=4.57", "tensorboard"],
         "dev": [
             "pytest",

@@ -13,11 +13,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from logs import Log, header, make, repeated, write
 from online import on_floor, practise_stops
 
 from crl_shield import Shield
 from crl_shield.bags.bag import Bag
+from crl_shield.bags.simulated import Log, header, make, write
 from crl_shield.barrier.envelope import EnvelopeBarrier
 from crl_shield.sim.drivers import FlatOutDriver
 from crl_shield.sim.loop import drive
@@ -35,6 +35,15 @@ def run(*words: object) -> tuple[dict, float, float]:
     ) as process:
         result, peak = process.stdout.read(), os.wait4(process.pid, 0)[2].ru_maxrss
     return json.loads(result), time.perf_counter() - start, peak / 1000
+
+
+def repeated(records: list, seconds: int, times: int):
+    """The same drive again and again, with its stamps moved on."""
+    for shift in range(0, seconds * times, seconds):
+        for when, topic, kind, data in records:
+            if not kind.endswith("Bool"):
+                data = data[:4] + (when // 10**9 + shift).to_bytes(4, "little") + data[8:]
+            yield when + shift * 10**9, topic, kind, data
 
 
 def audit(folder: Path, args: argparse.Namespace) -> dict:

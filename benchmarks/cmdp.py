@@ -1,6 +1,6 @@
 """`solve_cmdp` against HiGHS and PDLP.
 
-python benchmarks/cmdp.py [accuracy] [speed] [large] [--seed N]
+python benchmarks/cmdp.py {accuracy,speed} [--seed N]
 """
 
 import argparse
@@ -11,6 +11,7 @@ from collections import Counter
 
 import numpy as np
 from cmdps import CMDP, evaluate, extreme, highs, linear_program, navigation, varied
+from page import table
 from scipy import sparse
 
 from crl_shield import Infeasible, solve_cmdp
@@ -73,37 +74,32 @@ def drifted(problem: CMDP, rng: np.random.Generator) -> CMDP:
     return problem._replace(transitions=sparse.diags(1 / matrix.sum(axis=1).A1) @ matrix)
 
 
-def speed(seed: int) -> dict:
-    rows = {}
+def speed(seed: int) -> None:
+    solve_cmdp(*navigation(np.random.default_rng(seed), 8))  # compiles
+    large, seconds = timed(solve_cmdp, *navigation(np.random.default_rng(seed), 317, gamma=0.997))
+    peak, rows = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000, []
     for side in (32, 100):
         problem = navigation(rng := np.random.default_rng(seed), side)
-        solve_cmdp(*navigation(rng, 8))  # compiles
         result, ours = timed(solve_cmdp, *problem)
-        warm = [timed(solve_cmdp, *drifted(problem, rng), warm=result)[1] for _ in range(5)]
-        (best, by_highs), (near, by_pdlp) = timed(highs, problem), timed(pdlp, problem)
-        rows[side * side] = {
-            "seconds": {"ours": ours, "worst warm": max(warm), "highs": by_highs, "pdlp": by_pdlp},
-            "times_faster": min(by_highs, by_pdlp) / ours,
-            "values": {"ours": result.certificate.value, "highs": best, "pdlp": near},
-            "prices": result.certificate.prices.tolist(),
-        }
-    return rows
-
-
-def large(seed: int) -> dict:
-    result, seconds = timed(solve_cmdp, *navigation(np.random.default_rng(seed), 317, gamma=0.997))
-    certificate, peak = result.certificate, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"seconds": seconds, "peak_mb": peak / 1000, "certificate": repr(certificate)}
+        warm = max(timed(solve_cmdp, *drifted(problem, rng), warm=result)[1] for _ in range(5))
+        (best, by_highs), (_, by_pdlp) = timed(highs, problem), timed(pdlp, problem)
+        times = (f"{each:.3g} s" for each in (ours, warm, by_highs, by_pdlp))
+        faster, error = min(by_highs, by_pdlp) / ours, abs(best - result.certificate.value)
+        rows.append([f"{side**2:,}", *times, f"{faster:.0f}×", f"{error:.0e}"])
+    gap = f"at most {large.certificate.gap:.0e}"
+    rows.append([f"{317**2:,}", f"{seconds:.3g} s, {peak:.0f} MB", "", "", "", "", gap])
+    table(["States", "`solve_cmdp`", "Warm", "HiGHS", "PDLP", "Faster by", "Error"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["large", "accuracy", "speed"])
+    parser.add_argument("part", choices=("accuracy", "speed"))
     parser.add_argument("--seed", type=int, default=7)
     args = parser.parse_args()
-    for part in args.parts:
-        run = {"accuracy": accuracy, "speed": speed, "large": large}[part]
-        print(json.dumps({part: run(args.seed)}), flush=True)
+    if args.part == "speed":
+        speed(args.seed)
+    else:
+        print(json.dumps(accuracy(args.seed)))
 
 
 if __name__ == "__main__":

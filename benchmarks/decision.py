@@ -5,7 +5,6 @@ Every contender gets the same recorded moments of a flat-out drive through clutt
 """
 
 import argparse
-import json
 import os
 import time
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from page import table
 
 from crl_shield import Reason, Shield
 from crl_shield.messages import Odometry, Scan
@@ -145,21 +145,23 @@ def main() -> None:
     profile = replace(profile, lidar=(replace(profile.lidar[0], beams=args.beams),))
     moments, shield = record(profile, args.seed), Shield(profile)
     decision, both, replaced = np.array([time_shield(shield, m) for m in moments]).T
-    results = {
-        "replaced_share": replaced.mean(),
-        "shield_decision_us": decision.mean(),
-        "shield_decision_worst_us": decision.max(),
-        "shield_scan_and_decision_us": both.mean(),
-    }
+    about = f"{replaced.mean():.0%} are replaced; the slowest takes {decision.max():.0f} µs"
+    rows = [
+        [f"**Shield: one decision** ({about})", decision.mean()],
+        ["**Shield: scan intake and a decision**", both.mean()],
+    ]
     if not args.no_peers:
         angles = moments[0].scan.angle_min + moments[0].scan.angle_increment * np.arange(args.beams)
         beams = np.stack([np.cos(angles), np.sin(angles)], axis=1)
         whole, solver = np.mean([time_daqp(moment, beams) for moment in moments], axis=0)
-        results.update(daqp_decision_us=whole, daqp_solver_alone_us=solver)
+        rows += [
+            ["daqp: from points to a command", whole],
+            ["daqp: the solver's call alone", solver],
+        ]
         for name, run in cbfpy_filters(beams).items():
             times = [microseconds(lambda m=moment, run=run: run(m)) for moment in moments[::3]]
-            results[f"cbfpy_{name}_scan_and_decision_us"] = np.mean(times)
-    print(json.dumps({key: round(float(value), 2) for key, value in results.items()}, indent=2))
+            rows.append([f"cbfpy with {name}: from a scan to a command", np.mean(times)])
+    table(["From Python", "Mean time"], [[name, f"{time:.1f} µs"] for name, time in rows])
 
 
 if __name__ == "__main__":

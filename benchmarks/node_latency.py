@@ -5,14 +5,15 @@ the profile's rates, and a wall is close enough that half of the commands have t
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
+from page import table
 
 from crl_shield.messages import Odometry
 from crl_shield.processes import die_with_parent, node_process, parameters, private_ros_environment
@@ -36,6 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trips", type=int, default=3000, help="through each")
     parser.add_argument("--rate", type=float, default=200, help="commands per second")
+    parser.add_argument("--beams", type=int, default=720)
     args = parser.parse_args()
     os.environ.update(private_ros_environment())
 
@@ -47,7 +49,10 @@ def main() -> None:
     from crl_shield.nodes.common import write_odometry, write_scan
 
     profile, rng = load_profile("jackal"), np.random.default_rng(0)
-    lidar, room = SimulatedLidar(profile.lidar[0], 0), World(np.array(walls(1.8, 3)))
+    lidar, room = (
+        SimulatedLidar(replace(profile.lidar[0], beams=args.beams), 0),
+        World(np.array(walls(1.8, 3))),
+    )
     scan = write_scan(lidar.scan(room, room.start, 0, rng))
     odometry = write_odometry(Odometry(0.0, 0.0, 0.0, 0.0, 0.0), OdometryMessage())
 
@@ -106,20 +111,12 @@ def main() -> None:
             name = [*inputs][number // 200 % 2]
             trips[name].append(trip(name, number))
 
-    results = {}
+    rows = []
     for name, samples in trips.items():
         seconds, speeds = np.array([sample or (0.1, 0) for sample in samples]).T
-        results[name] = {
-            "median_us": round(np.median(seconds) * 1e6),
-            "p99_us": round(np.percentile(seconds, 99) * 1e6),
-            "lost": samples.count(None),
-            "moving_share": round(np.mean(speeds > 0), 3),
-        }
-    for key in ("median", "p99"):
-        results[f"{key}_ratio"] = round(
-            results["shield"][f"{key}_us"] / results["relay"][f"{key}_us"], 2
-        )
-    print(json.dumps(results, indent=2))
+        times = (f"{time * 1e6:,.0f} µs" for time in np.percentile(seconds, [50, 99]))
+        rows.append([name, *times, samples.count(None), f"{np.mean(speeds > 0):.0%}"])
+    table(["Through", "Median", "99th percentile", "Lost", "Moving"], rows)
 
 
 if __name__ == "__main__":

@@ -4,12 +4,12 @@ Storm (stormpy, GPL) is used only here. Building its model is not timed.
 """
 
 import argparse
-import json
 import time
 import tracemalloc
 from collections.abc import Callable
 
 import numpy as np
+from page import table
 from stormpy.datastructures import BitVector, SparseMatrixBuilder
 from stormpy.developer import perform_prob01_min
 from stormpy.models import SparseMdp, SparseModelComponents, StateLabeling
@@ -97,7 +97,7 @@ def main() -> None:
     parser.add_argument("--states", type=int, default=10**6)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    states, rng, results = args.states, np.random.default_rng(args.seed), {}
+    states, rng, rows = args.states, np.random.default_rng(args.seed), []
     for kind in (
         "shallow, few lost",
         "shallow, many lost",
@@ -113,16 +113,12 @@ def main() -> None:
         ours(states, arrays)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        results[kind] = {
-            "equal": np.flatnonzero(safe).tolist() == list(expected),
-            "safe_share": round(safe.mean(), 3),
-            "ours_s": round(seconds, 3),
-            "storm_s": round(theirs, 3),
-            "times_faster": round(theirs / seconds, 1),
-            "bytes_per_transition": round(peak / len(arrays[0]), 1),
-        }
-    results["budgets_equal"] = budgets_agree(states // 10, rng)
-    print(json.dumps(results, indent=2))
+        equal = "equal" if np.flatnonzero(safe).tolist() == list(expected) else "DIFFERENT"
+        times = f"{seconds:.3f} s", f"{theirs:.3f} s ({theirs / seconds:.1f}×)"
+        rows.append([kind, *times, f"{peak / len(arrays[0]):.0f}", equal])
+    budgets = "equal" if budgets_agree(states // 10, rng) else "DIFFERENT"
+    rows.append(["budgets up to 3, on a tenth of the states", "", "", "", budgets])
+    table(["Problem", "`TabularBarrier`", "Storm", "Bytes per transition", "Results"], rows)
 
 
 if __name__ == "__main__":

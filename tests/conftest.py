@@ -34,6 +34,7 @@ if os.environ.get("INTERPRET_KERNELS"):  # `make coverage`: compiled code cannot
 @pytest.fixture(autouse=True)
 def private_ros_home(tmp_path, monkeypatch):
     monkeypatch.setenv("ROS_HOME", str(tmp_path / "ros"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
 @pytest.fixture(scope="session")

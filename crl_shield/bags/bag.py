@@ -14,7 +14,7 @@ require("bags", "rosbags", "mcap", "zstandard")
 import zstandard  # noqa: E402
 
 from crl_shield.bags.mcap_file import MAGIC, MAX_CHUNK, McapFile  # noqa: E402
-from crl_shield.bags.storage import Record, Ros1File, SqliteFile, Storage, absolute  # noqa: E402
+from crl_shield.bags.storage import Record, Ros1File, SqliteFile, Storage, absolute, full_type  # noqa: E402
 from crl_shield.settings import read_yaml  # noqa: E402
 
 ZSTD = b"\x28\xb5\x2f\xfd"
@@ -53,6 +53,18 @@ class Bag(ExitStack):
         inner = (f"{name}: {text}" for name, file in self._files.items() for text in file.problems)
         return sorted({*self._problems, *inner})
 
+    def refusal(self, lacking: str) -> InputError:
+        return InputError("; ".join([f"{self.path}: the bag lacks {lacking}", *self.problems]))
+
+    def of_type(self, types: Collection[str]) -> list[str]:
+        """Without the topics that are known to be empty."""
+        held = self.declared if self.declared is not None and not self.problems else None
+        return [
+            name
+            for name, topic in self.topics.items()
+            if full_type(topic.type) in types and (held is None or held[name])
+        ]
+
     def _find_files(self) -> list[Path]:
         # Playing a compressed bag leaves unpacked copies beside its files.
         parts = {
@@ -78,7 +90,7 @@ class Bag(ExitStack):
         return [self.path / match[0] for match in parts.values()]
 
     def _read_metadata(self, path: Path) -> set[str]:
-        """Only the counts and the files' names are taken from it. The files know the rest better."""
+        """Only the counts and the files' names are taken. The files know the rest better."""
         if not path.exists():
             return set()
         try:
@@ -136,13 +148,11 @@ class Bag(ExitStack):
                 counts[record[1]] += 1
                 yield record
         self.counts = Counter(counts)
-        for topic in (
-            () if self.declared is None else wanted | (set() if topics else set(self.declared))
-        ):
-            if self.declared is not None and counts[topic] != self.declared[topic]:
-                self._problems.add(
-                    f"{topic}: {counts[topic]} messages read, {self.declared[topic]} declared"
-                )
+        if (declared := self.declared) is not None:
+            for topic in wanted | declared.keys() if topics is None else wanted:
+                if counts[topic] != declared[topic]:
+                    found = f"{counts[topic]} messages read, {declared[topic]} declared"
+                    self._problems.add(f"{topic}: {found}")
 
     def decoder(self, topic: str) -> Callable[[bytes], Any]:
         """Turns the topic's data into messages. One that is garbled becomes None, and a problem."""

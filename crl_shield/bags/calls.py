@@ -7,7 +7,7 @@ from typing import Any
 from crl_shield import readers
 from crl_shield.bags import journal
 from crl_shield.bags.bag import Bag
-from crl_shield.bags.sources import Sources, of_type
+from crl_shield.bags.sources import Sources
 from crl_shield.errors import InputError
 from crl_shield.messages import Odometry
 from crl_shield.shield.core import Shield
@@ -102,7 +102,7 @@ class Rerun:
 
     @staticmethod
     def topics(bag: Bag) -> list[str]:
-        return [name for name in of_type(bag, [journal.TOPIC_TYPE]) if name.endswith("/journal")]
+        return [name for name in bag.of_type([journal.TOPIC_TYPE]) if name.endswith("/journal")]
 
     def _pages(self) -> Iterator[tuple[int, list[Any]]]:
         decode = self._bag.decoder(self._topic)

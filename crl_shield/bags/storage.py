@@ -27,6 +27,11 @@ def absolute(topic: str) -> str:
     return "/" + topic.lstrip("/")
 
 
+def full_type(name: str) -> str:
+    """`package/msg/Type`, also for ROS 1's `package/Type`."""
+    return name.replace("/", "/msg/") if name.count("/") == 1 else name
+
+
 class Storage(ExitStack):
     """What cannot be read is left out, and said in `problems`."""
 

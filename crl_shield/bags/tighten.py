@@ -1,16 +1,22 @@
-"""Tightening a barrier from the stops in a log of ordinary driving, as the shield does online."""
+"""Tightening a barrier from the stops and the damage in logs, as the shield does online."""
 
+import json
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.calls import from_topics
+from crl_shield.bags.simulated import ORIGIN
 from crl_shield.bags.sources import Sources
 from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.errors import InputError
 from crl_shield.shield.core import Shield
 from crl_shield.shield.stops import Stop
 
 BANDS = 4
+MOTIONS = ("forwards", "m/s"), ("backwards", "m/s"), ("turning", "rad/s")
 
 
 class Band(NamedTuple):
@@ -21,58 +27,61 @@ class Band(NamedTuple):
     stops: int
 
 
-class Tightened(NamedTuple):
-    barrier: EnvelopeBarrier
-    stops: int
-    overruns: int
-    """The stops that went beyond what the barrier knew by then."""
-    coverage: list[Band]
+class Tightening:
+    def __init__(self, barrier: EnvelopeBarrier) -> None:
+        self.barrier = barrier
+        self.stops = self.overruns = 0
+        self._tops = np.array([barrier.speeds[-1], barrier.speeds[-1], barrier.turn_rates[-1]])
+        self._counts = np.zeros((len(MOTIONS), BANDS), int)
 
+    def take(self, bag: Bag, sources: Sources) -> None:
+        shield = Shield(sources.profile, self.barrier, background=True)
+        command, repeated, period = (0.0, 0.0), -math.inf, shield.profile.shield.period
+        for method, (now, *values) in from_topics(bag, sources):
+            if method != "filter":
+                getattr(shield, method)(now, *values)
+            elif math.isfinite(sum(values)):
+                command = tuple(np.clip(values, -self._tops[1:], self._tops[1:]).tolist())
+            # A base follows a command until the next, so a sparse one is as good as repeated.
+            due = method == "filter" or not 0 <= now - repeated < 1.1 * period
+            if due and now <= shield.inputs.odometry_stream.expires:
+                shield.sent(repeated := now, *command)
+            if shield.lessons:
+                self._learn(shield)
+        self.barrier = shield.barrier.having_learned(*_seeds(bag))
 
-def tighten(bag: Bag, sources: Sources, barrier: str) -> Tightened:
-    shield = Shield(sources.profile, barrier, background=True)
-    limits, period = shield.profile.limits, shield.profile.shield.period
-    counts, stops, overruns = [[0] * BANDS for _ in range(3)], 0, 0
-    command, repeated = (0.0, 0.0), -math.inf
-    for method, (now, *values) in from_topics(bag, sources):
-        if method == "odometry":
-            shield.odometry(now, *values)
-        elif math.isfinite(sum(values)):
-            command = (
-                min(max(values[0], -limits.linear), limits.linear),
-                min(max(values[1], -limits.angular), limits.angular),
-            )
-        # A base follows a command until the next, so a sparse one is as good as repeated.
-        due = method == "filter" or not 0 <= now - repeated < period
-        if due and now <= shield.inputs.odometry_stream.expires:
-            shield.sent(repeated := now, *command)
-        for lesson in shield.lessons:
-            delay = shield.profile.shield.hold + shield.barrier.dead_time
-            if (
-                isinstance(lesson, Stop)
-                and shield.inputs.motion.resting
-                and lesson.plausible(shield.barrier.radius, delay)
-            ):
-                stops += 1
-                for row, share in enumerate(_shares(lesson, limits.linear, limits.angular)):
-                    counts[row][min(int(share * BANDS), BANDS - 1)] += share > 0.05
+    def _learn(self, shield: Shield) -> None:
         before = shield.barrier
+        delay, complete = (
+            shield.profile.shield.hold + before.dead_time,
+            shield.inputs.motion.resting,
+        )
+        for stop in shield.lessons:
+            if complete and isinstance(stop, Stop) and stop.plausible(before.radius, delay):
+                self.stops += 1
+                v, w, _ = stop.velocities[0]
+                for motion, share in enumerate(np.array([v, -v, abs(w)]) / self._tops):
+                    self._counts[motion, min(int(max(share, 0) * BANDS), BANDS - 1)] += share > 0.05
         shield.learn()
-        overruns += shield.barrier is not before
-    motions = (
-        ("forwards", limits.linear, "m/s"),
-        ("backwards", limits.linear, "m/s"),
-        ("turning", limits.angular, "rad/s"),
-    )
-    coverage = [
-        Band(name, top * band / BANDS, top * (band + 1) / BANDS, unit, counts[row][band])
-        for row, (name, top, unit) in enumerate(motions)
-        for band in range(BANDS)
-    ]
-    return Tightened(shield.barrier, stops, overruns, coverage)
+        self.overruns += shield.barrier is not before
+
+    def coverage(self) -> list[Band]:
+        """The complete stops, by the measured velocity at which braking began."""
+        return [
+            Band(name, top * band / BANDS, top * (band + 1) / BANDS, unit, count)
+            for (name, unit), top, counts in zip(
+                MOTIONS, self._tops.tolist(), self._counts.tolist(), strict=True
+            )
+            for band, count in enumerate(counts)
+        ]
 
 
-def _shares(stop: Stop, linear: float, angular: float) -> tuple[float, float, float]:
-    """Of the limits, as measured when braking began: forwards, backwards and turning."""
-    v, w, _ = stop.velocities[0].tolist()
-    return max(v, 0) / linear, max(-v, 0) / linear, abs(w) / angular
+def _seeds(bag: Bag) -> list[int]:
+    """If it is a failure that `certify` has saved, that run's seed."""
+    if ORIGIN not in bag.topics:
+        return []
+    decode = bag.decoder(ORIGIN)
+    try:
+        return [int(json.loads(decode(data).data)["seed"]) for *_, data in bag.records([ORIGIN])]
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise InputError(f"{bag.path}: {ORIGIN} does not say which seed it came from") from None

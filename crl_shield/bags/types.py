@@ -7,24 +7,19 @@ from typing import Any
 from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from crl_shield.bags.storage import Topic
+from crl_shield.bags.storage import Topic, full_type
 from crl_shield.errors import InputError
 
 
-def full_type(name: str) -> str:
-    """`package/msg/Type`, also for ROS 1's `package/Type`."""
-    return "{0}/msg/{1}".format(*name.split("/")) if name.count("/") == 1 else name
-
-
 @cache
-def _standard(encoding: str) -> Typestore:
+def standard_types(encoding: str) -> Typestore:
     return get_typestore(Stores.ROS1_NOETIC if encoding == "ros1" else Stores.ROS2_JAZZY)
 
 
 def deserialiser(name: str, topic: Topic) -> Callable[[bytes], Any]:
     if topic.encoding not in ("cdr", "ros1"):
         raise InputError(f"{name}: its encoding is {topic.encoding!r}, not ROS's")
-    kind, store = full_type(topic.type), _standard(topic.encoding)
+    kind, store = full_type(topic.type), standard_types(topic.encoding)
     if kind not in store.types:
         store = get_typestore(Stores.EMPTY)
         try:

@@ -68,10 +68,11 @@ class BagWriter:
         self._last = max(self._last, time)
         self.counts[topic] += 1
 
-    def flush(self) -> None:
-        """What has been written so far survives a kill and a power cut."""
+    def flush(self, to_disk: bool = True) -> None:
+        """What has been written so far survives a kill, and with `to_disk` a power cut."""
         self._writer.flush()
-        os.fdatasync(self._file.fileno())
+        if to_disk:
+            os.fdatasync(self._file.fileno())
 
     def _describe(self) -> dict[str, Any]:
         span = {

@@ -73,6 +73,8 @@ class EnvelopeBarrier:
     """Per row, how much longer the robot keeps moving than `sweeps` shows, s."""
     stops: np.ndarray
     """Per row, the number of stops observed."""
+    learned_seeds: tuple[int, ...] = ()
+    """Of the runs of `certify` whose failures it has learned from, and which prove nothing now."""
 
     @classmethod
     def untried(
@@ -105,6 +107,10 @@ class EnvelopeBarrier:
         """B = 0 everywhere: as sure of itself, but knowing no damage. A control for `certify`."""
         blank = {name: np.zeros_like(getattr(self, name)) for name in LEARNED if name != "stops"}
         return replace(self.copy(), **blank)
+
+    def shrunk(self, share: float) -> "EnvelopeBarrier":
+        """Stops that are shorter by this share, round the same zone. A control for the search."""
+        return replace(self.copy(), sweeps=self.sweeps - share * (self.sweeps - self.zone))
 
     @property
     def radius(self) -> float:
@@ -197,7 +203,11 @@ class EnvelopeBarrier:
             raise InputError("the barriers have different velocity grids")
         union = {name: np.maximum(getattr(self, name), getattr(other, name)) for name in LEARNED}
         dead_time = max(self.dead_time, other.dead_time)
-        return replace(self, seed=min(self.seed, other.seed), dead_time=dead_time, **union)
+        union |= {"seed": min(self.seed, other.seed), "dead_time": dead_time}
+        return replace(self, **union).having_learned(*other.learned_seeds)
+
+    def having_learned(self, *seeds: int) -> "EnvelopeBarrier":
+        return replace(self, learned_seeds=tuple(sorted({*self.learned_seeds, *seeds})))
 
     def digest(self) -> str:
         """SHA-256 of all that it holds, however it has been stored."""
@@ -208,6 +218,7 @@ class EnvelopeBarrier:
 
     def save(self, path: str | Path) -> None:
         header = {"robot": self.robot, "seed": self.seed, "dead_time": self.dead_time}
+        header |= {"learned_seeds": self.learned_seeds} if self.learned_seeds else {}
         arrays = {name: getattr(self, name) for name in ("speeds", "turn_rates", *LEARNED)}
         BARRIER.write(Path(path), "envelope", header, arrays)
 
@@ -217,9 +228,9 @@ class EnvelopeBarrier:
         try:
             barrier = cls(header["robot"], header["seed"], header["dead_time"], **arrays)
             barrier.check_values()
+            return barrier.having_learned(*map(int, header.get("learned_seeds", ())))
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path}: not a valid envelope barrier ({error})") from error
-        return barrier
 
     def check_values(self) -> None:
         """The compiled search indexes without bounds checks, so nothing odd may get that far."""

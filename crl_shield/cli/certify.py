@@ -1,49 +1,156 @@
 """`crl-shield certify`"""
 
+import hashlib
+import json
+import math
 from argparse import Namespace
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from crl_shield.archive import BARRIER
+from crl_shield.atomic import replacing
 from crl_shield.cli.main import Report
-from crl_shield.profile import load_profile
-from crl_shield.shield.core import load_barrier
-from crl_shield.sim.certify import Certificate, certify
-from crl_shield.sim.drivers import DRIVERS
+from crl_shield.cli.output import writable
+from crl_shield.errors import require
+from crl_shield.profile import Profile, load_profile
 
+if TYPE_CHECKING:
+    from crl_shield.sim.certify import Episode
 
-def _totals(result: Certificate) -> dict[str, float]:
-    seconds = sum(episode.seconds for episode in result.episodes)
-    unchanged = sum(episode.passed * episode.seconds for episode in result.episodes)
-    return {
-        "episodes": len(result.episodes),
-        "damage": result.damage,
-        "distance_m": round(result.distance, 1),
-        "mean_speed": round(result.distance / seconds, 3),
-        "unchanged_share": round(unchanged / seconds, 3),
-    }
+CERTIFICATE = {"format": "crl_shield certificate", "version": 1}
 
 
 def run(args: Namespace) -> Report:
-    profile = load_profile(args.robot)
-    barrier = load_barrier(profile, args.barrier)
-    if args.empty_barrier:
-        barrier = barrier.emptied()
-    result = certify(
-        profile, barrier, args.episodes, args.seed, args.world, workers=args.workers, progress=True
+    kind = (
+        args.barrier
+        and BARRIER.read(Path(args.barrier).expanduser(), "envelope", "neural", "tabular")[0][
+            "kind"
+        ]
     )
-    drivers = {
-        name: _totals(Certificate(episodes))
-        for name in DRIVERS
-        if (episodes := [episode for episode in result.episodes if episode.driver == name])
+    name = Path(args.robot).stem.replace(":", ".") + ".control" * bool(
+        args.empty_barrier or args.shrink
+    )
+    output = writable(
+        args.output or Path(f"{name}.certificate.json"), replace=not args.output or args.force
+    )
+    if kind in ("neural", "tabular"):
+        from crl_shield.cli.certify_env import examine
+
+        path, (values, text, status) = Path(args.barrier).expanduser(), examine(args, kind)
+    else:
+        path, (values, text, status) = _robot(
+            args, load_profile(args.robot), output.with_name(f"{name}.failures")
+        )
+    values["barrier"] = {
+        "file_sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
+        **values.get("barrier", {}),
     }
+    values = {
+        **CERTIFICATE,
+        "passed": not status,
+        **values,
+        "seed": args.seed,
+        "release": version("crl_shield"),
+    }
+    with replacing(output) as file:
+        file.write(json.dumps(values, indent=1).encode())
+    return Report({**values, "certificate": str(output)}, f"{text}\ncertificate: {output}", status)
+
+
+def _totals(episodes: list["Episode"]) -> dict[str, float]:
+    seconds, distance = (
+        sum(each.seconds for each in episodes),
+        sum(each.distance for each in episodes),
+    )
+    return {
+        "episodes": len(episodes),
+        "damage": sum(each.damaged for each in episodes),
+        "distance_m": round(distance, 1),
+        "mean_speed": round(distance / seconds, 3),
+        "unchanged_share": round(sum(each.passed * each.seconds for each in episodes) / seconds, 3),
+    }
+
+
+def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Report]:
+    require("sim", "pybullet", "PIL", "tqdm", "rosbags", "mcap")
+    from crl_shield.shield.core import find_barrier, load_barrier
+    from crl_shield.sim.certify import SECONDS, Examiner, certify
+    from crl_shield.sim.drivers import DRIVERS
+    from crl_shield.sim.parallel import Where
+
+    barrier = load_barrier(profile, path := find_barrier(profile, args.barrier))
+    barrier = barrier.emptied() if args.empty_barrier else barrier.shrunk(args.shrink)
+    trials = (
+        args.search
+        if args.search is not None
+        else math.inf
+        if args.search_minutes
+        else args.episodes / 3
+    )
+    limits = {"trials": trials, "minutes": args.search_minutes or math.inf}
+    result = certify(
+        profile,
+        barrier,
+        args.episodes,
+        args.seed,
+        args.world,
+        **limits,
+        where=Where(args.workers, args.ray, True),
+    )
+
+    saved = [
+        folder
+        / f"{barrier.digest()[:8]}-{args.seed}-{Path(args.world).stem}-{job.driver}-{job.number}"
+        for job in result.failures[: args.keep]
+    ]
+    examiner = Examiner(profile, barrier, args.world, args.seed) if saved else None
+    for job, bag in zip(result.failures, saved, strict=False):
+        if examiner and not bag.exists():
+            examiner.record(job, bag)
+
+    drivers = {
+        name: _totals(found)
+        for name in DRIVERS
+        if (found := [e for e in result.episodes if e.job.driver == name])
+    }
+    totals, searched = _totals(result.episodes), _totals(result.trials) if result.trials else {}
     lines = ["driver     episodes  damage  distance  mean speed  unchanged"]
     lines += [
-        "{:10} {:8} {:7} {:7.0f} m {:7.2f} m/s {:10.0%}".format(name, *totals.values())
-        for name, totals in {**drivers, "all": _totals(result)}.items()
+        "{:10} {:8} {:7} {:7.0f} m {:7.2f} m/s {:10.0%}".format(name, *row.values())
+        for name, row in {**drivers, "all": totals, "search": searched}.items()
+        if row
     ]
     lines.append(f"chance of damage per episode: under {result.upper_bound:.2g}, at 95% confidence")
-    values = {
-        **_totals(result),
+    if searched:
+        searched["closest_m"] = round(min(trial.closest for trial in result.trials), 4)
+        lines.append(
+            f"the search came within {100 * max(searched['closest_m'], 0):.1f} cm of an obstacle"
+        )
+    if result.failures:
+        lines.append(
+            f"FAILED. Bags of {len(saved)} of the {len(result.failures)} failures are in {folder}"
+        )
+    values: dict[str, Any] = {
+        **totals,
         "upper_bound_95": result.upper_bound,
         "drivers": drivers,
-        "damaged_episodes": [episode.number for episode in result.episodes if episode.damaged],
+        "damaged_episodes": [each.job.number for each in result.episodes if each.damaged],
+        "search": searched,
+        "failures": [*map(str, saved)],
+        "barrier": {
+            "digest": barrier.digest(),
+            "emptied": args.empty_barrier,
+            "shrunk_by": args.shrink,
+        },
+        "covers": {
+            **profile.identity(),
+            **{name: asdict(getattr(profile, name)) for name in ("shield", "odometry")},
+            "lidar": [*map(asdict, profile.lidar)],
+            "world": args.world,
+            "seconds_per_episode": SECONDS,
+            "assumes": "simulation; static obstacles that the lidar can see; odometry that sees slip",
+        },
     }
-    return Report(values, "\n".join(lines), status=int(result.damage > 0))
+    return path, Report(values, "\n".join(lines), int(bool(result.failures)))

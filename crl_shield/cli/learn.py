@@ -22,12 +22,13 @@ def run(args: Namespace) -> Report:
             profile,
             writable(args.output or default.with_suffix(".tightened.npz"), args.force),
         )
-    if args.barrier or args.odom or args.commands or args.clock:
+    if args.barrier or args.scan or args.odom or args.commands or args.clock:
         raise InputError("--barrier and the topics' names go with --from-bag")
     from crl_shield.sim.learn import learn
+    from crl_shield.sim.parallel import Where
 
     output = writable(args.output or default, args.force)
-    barrier = learn(profile, args.seed, workers=args.workers, progress=True)
+    barrier = learn(profile, args.seed, where=Where(args.workers, args.ray, progress=True))
     barrier.save(output)
     values, text, _ = describe(barrier)
     seconds = round(time.monotonic() - start, 1)
@@ -40,24 +41,30 @@ def run(args: Namespace) -> Report:
 def _from_bag(args: Namespace, profile: Profile, output: Path) -> Report:
     from crl_shield.bags.bag import Bag
     from crl_shield.bags.sources import find_sources
-    from crl_shield.bags.tighten import tighten
+    from crl_shield.bags.tighten import Tightening
+    from crl_shield.shield.core import load_barrier
 
-    with Bag(args.from_bag) as bag:
-        if output.resolve().is_relative_to(bag.path.resolve()):
-            raise InputError(f"{output} would change the bag: choose another --output")
-        sources = find_sources(bag, profile, vars(args), motors=True)
-        barrier, stops, overruns, coverage = tighten(bag, sources, args.barrier)
-    barrier.save(output)
-    lines = [f"{stops} stops in the log; the barrier was tightened {overruns} times"]
+    result, notes, problems = Tightening(load_barrier(profile, args.barrier)), [], []
+    for path in args.from_bag:
+        with Bag(path) as bag:
+            if output.resolve().is_relative_to(bag.path.resolve()):
+                raise InputError(f"{output} would change the bag: choose another --output")
+            result.take(bag, sources := find_sources(bag, profile, vars(args), motors=True))
+        notes, problems = notes + sources.notes, problems + bag.problems
+    result.barrier.save(output)
+    coverage = result.coverage()
+    lines = [f"{result.stops} stops; the barrier was tightened {result.overruns} times"]
     lines += [
-        f"  {motion:9} {low:.2f} to {high:.2f} {unit:5}  {f'{count} stops' if count else 'NOT COVERED'}"
+        f"  {motion:9} {low:.2f} to {high:.2f} {unit:5}  stops: {count or 'none, NOT COVERED'}"
         for motion, low, high, unit, count in coverage
     ]
-    lines += [*sources.notes, *completeness(bag.problems), f"saved to {output}"]
+    lines += [*dict.fromkeys(notes), *completeness(problems), f"saved to {output}"]
     values = {
-        "stops": stops,
-        "tightened": overruns,
+        "stops": result.stops,
+        "tightened": result.overruns,
         "coverage": [band._asdict() for band in coverage],
+        "complete": not problems,
+        "problems": problems,
+        "output": str(output),
     }
-    values |= {"complete": not bag.problems, "problems": bag.problems, "output": str(output)}
     return Report(values, "\n".join(lines))

@@ -48,6 +48,7 @@ def parser() -> argparse.ArgumentParser:
         "--odom": {"help": "the bag's odometry topic"},
         "--commands": {"help": "the bag's command topic"},
         "--clock": {"help": "the bag's clock topic"},
+        "--ray": {"default": "", "metavar": "ADDRESS", "help": "run on this Ray cluster"},
         "--workers": {"type": _bounded(int, 1, 1024), "help": "by default, one per core"},
     }
 
@@ -75,23 +76,41 @@ def parser() -> argparse.ArgumentParser:
         "robot",
         "--seed",
         "--workers",
+        "--ray",
         "--barrier",
+        "--scan",
         "--odom",
         "--commands",
         "--clock",
     )
-    sub.add_argument("--from-bag", type=Path, help="tighten the barrier by the stops in this log")
+    sub.add_argument("--from-bag", type=Path, nargs="+", help="tighten the barrier by these logs")
     sub.add_argument("-o", "--output", type=Path, help="by default, NAME.npz beside your profile")
     sub.add_argument("--force", action="store_true", help="replace the output if it exists")
 
     sub = command(
-        "certify", "count damage under hostile drivers", "robot", "--barrier", "--seed", "--workers"
+        "certify",
+        "count damage under hostile drivers",
+        "robot",
+        "--barrier",
+        "--seed",
+        "--workers",
+        "--ray",
     )
     sub.add_argument("--episodes", type=_bounded(int, 1, 10**6), default=3000, help="of 10 s each")
     sub.add_argument("--world", default="mixed", help=worlds)
     sub.add_argument(
         "--empty-barrier", action="store_true", help="a control: this must find damage"
     )
+    share = _bounded(float, 0, 1)
+    sub.add_argument(
+        "--shrink", type=share, default=0.0, help="a control: stops shorter by this share"
+    )
+    count = _bounded(int, 0, 10**7)
+    sub.add_argument("--search", type=count, metavar="TRIALS", help="by default, episodes / 3")
+    sub.add_argument("--search-minutes", type=_bounded(float, 0.01, 10**4), help="or for so long")
+    sub.add_argument("--keep", type=count, default=100, help="the most failures to save as bags")
+    sub.add_argument("-o", "--output", type=Path, help="by default, NAME.certificate.json")
+    sub.add_argument("--force", action="store_true", help="replace the output if it exists")
 
     purpose = "train the planner or the driving policy in simulation, behind the shield"
     train = commands.add_parser("train", help=purpose, description=purpose)

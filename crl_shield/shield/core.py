@@ -30,15 +30,20 @@ log = logging.getLogger(__name__)
 _SAFE, _decision = Reason.SAFE, tuple.__new__  # each saves a tenth of a microsecond
 
 
+def find_barrier(profile: Profile, given: str | Path | None) -> Path:
+    """The given file, else the one beside the profile, else the shipped one."""
+    if given:
+        return Path(given).expanduser()
+    for path in profile.own_barrier, share() / "config/barriers" / profile.own_barrier.name:
+        if path.is_file():
+            return path
+    raise InputError(f"{profile.own_barrier} does not exist: run `crl-shield learn`")
+
+
 def load_barrier(profile: Profile, source: str | Path | EnvelopeBarrier | None) -> EnvelopeBarrier:
-    """The given barrier, else the one beside the profile, else the shipped one, if it fits."""
-    if not source:
-        places = profile.own_barrier, share() / "config/barriers" / profile.own_barrier.name
-        source = next((path for path in places if path.is_file()), None)
-        if source is None:
-            raise InputError(f"{profile.own_barrier} does not exist: run `crl-shield learn`")
+    """The given barrier, or the one that `find_barrier` finds, if it fits the robot."""
     if not isinstance(source, EnvelopeBarrier):
-        source = EnvelopeBarrier.load(Path(source).expanduser())
+        source = EnvelopeBarrier.load(find_barrier(profile, source))
     source.check_robot(profile.identity())
     return source
 

@@ -1,39 +1,65 @@
-"""Evidence for a barrier: many hostile episodes in worlds that it has never seen."""
+"""Evidence for a barrier: many hostile episodes in worlds that it has never seen, and a search."""
 
-from dataclasses import dataclass
+import itertools
+import math
+import time
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
 from crl_shield.barrier.envelope import EnvelopeBarrier
-from crl_shield.profile import Profile
+from crl_shield.confidence import upper_bound
+from crl_shield.errors import InputError
+from crl_shield.profile import Profile, as_values
 from crl_shield.shield.core import Shield
 from crl_shield.shield.decision import Reason
+from crl_shield.sim import search
 from crl_shield.sim.drivers import DRIVERS
+from crl_shield.sim.finished import Finished, keeping
 from crl_shield.sim.loop import drive
-from crl_shield.sim.parallel import run_jobs
+from crl_shield.sim.parallel import Crew, Where
 from crl_shield.sim.simulator import Simulator
-from crl_shield.sim.worlds import WorldMaker, world_maker
+from crl_shield.sim.worlds import world_digest, world_maker
 
 SECONDS = 10.0
-_STREAM = 2
-"""Keeps certification's random numbers apart from learning's, whatever the seeds."""
+_EPISODES, _TRIALS, _BREEDING = 2, 3, 4
+"""Keep these random numbers apart from each other and from learning's, whatever the seeds."""
+
+
+class Job(NamedTuple):
+    number: int
+    genes: tuple[float, ...] = ()
+    """Of a trial of the search; none for a random episode."""
+
+    @property
+    def driver(self) -> str:
+        return "search" if self.genes else [*DRIVERS][self.number % len(DRIVERS)]
 
 
 class Episode(NamedTuple):
-    number: int
-    driver: str
+    job: Job
     damaged: bool
     distance: float
     seconds: float
     passed: float
     """The share of commands that went through unchanged."""
+    closest: float
+    """Of a trial: the least distance between the robot and an obstacle, m."""
+
+    @classmethod
+    def of(cls, job: Job, result: np.ndarray) -> "Episode":
+        return cls(job, bool(result[0]), *result[1:].tolist())
 
 
 @dataclass(frozen=True)
 class Certificate:
     episodes: list[Episode]
+    trials: list[Episode] = field(default_factory=list)
+    """The search's. They are not independent, so they do not count towards the bound."""
 
     @property
     def damage(self) -> int:
@@ -48,37 +74,46 @@ class Certificate:
     def upper_bound(self) -> float:
         return upper_bound(self.damage, len(self.episodes))
 
-
-def upper_bound(failures: int, trials: int, confidence: float = 0.95) -> float:
-    """Clopper–Pearson, one-sided: the p at which P(Binomial(trials, p) ≤ failures) = 5%."""
-    k = np.arange(failures + 1)
-    log_choose = np.append(0, np.cumsum(np.log((trials - k[:-1]) / k[1:])))
-    low, high = failures / trials, 1.0
-    while high - low > 1e-12:
-        p = (low + high) / 2
-        tail = np.exp(log_choose + k * np.log(p) + (trials - k) * np.log1p(-p)).sum()
-        low, high = (p, high) if tail > 1 - confidence else (low, p)
-    return high
+    @property
+    def failures(self) -> list[Job]:
+        return [each.job for each in (*self.trials, *self.episodes) if each.damaged]
 
 
-class _Examiner:
+class Examiner:
     def __init__(self, profile: Profile, barrier: EnvelopeBarrier, world: str, seed: int) -> None:
-        self._sim, self._shield = Simulator(profile), Shield(profile, barrier, learning=False)
-        self._worlds: WorldMaker = world_maker(world)
-        self._seed = seed
+        self._sim, self.shield = Simulator(profile), Shield(profile, barrier, learning=False)
+        self._worlds, self._seed = world_maker(world), seed
 
-    def __call__(self, number: int) -> Episode:
-        sim, rng = self._sim, np.random.default_rng([_STREAM, self._seed, number])
-        name = [*DRIVERS][number % len(DRIVERS)]
-        sim.reset(self._worlds(rng, sim.physics.radius), rng)
-        self._shield.reset()
-        passed, start = [], sim.time
-        for decision in drive(sim, DRIVERS[name](sim.profile, rng), self._shield, SECONDS):
+    def __call__(self, job: Job, through: Any = None) -> np.ndarray:
+        """The fields of an `Episode`. `through` may stand in for `shield`, to watch it."""
+        sim, radius = self._sim, self._sim.physics.radius
+        rng = np.random.default_rng([_TRIALS if job.genes else _EPISODES, self._seed, job.number])
+        if job.genes:
+            world, dynamics, driver = search.scenario(sim.profile, radius, np.array(job.genes))
+            sim.reset(world, rng, dynamics)
+        else:
+            sim.reset(self._worlds(rng, radius), rng)
+            driver = DRIVERS[job.driver](sim.profile, rng)
+        self.shield.reset()
+        passed, start, closest = [], sim.time, math.inf
+        for decision in drive(
+            sim, driver, through or self.shield, search.SECONDS if job.genes else SECONDS
+        ):
             passed.append(decision.reason is Reason.SAFE)
+            if job.genes:
+                closest = min(closest, sim.physics.clearance())
             if sim.damage:
                 break
-        share = sum(passed) / len(passed)
-        return Episode(number, name, sim.damage > 0, sim.distance, sim.time - start, share)
+        return np.array([sim.damage > 0, sim.distance, sim.time - start, np.mean(passed), closest])
+
+    def record(self, job: Job, folder: Path) -> None:
+        """Run it again, into a bag."""
+        from crl_shield.bags.simulated import Log, write
+
+        log = Log(self.shield, self.shield.profile)
+        log.note(1.0, {"version": 1, "seed": self._seed, "driver": job.driver, **job._asdict()})
+        self(job, log)
+        write(folder, log.records)
 
 
 def certify(
@@ -88,12 +123,52 @@ def certify(
     seed: int,
     world: str = "mixed",
     *,
-    workers: int | None = None,
-    progress: bool = False,
+    trials: float = 0,
+    minutes: float = math.inf,
+    where: Where = Where(),  # noqa: B008
 ) -> Certificate:
-    """Online learning is off, so the result speaks for this barrier as it is."""
+    """Online learning is off, so the result speaks for this barrier as it is.
+
+    The search ends with the generation that reaches `trials` or `minutes`, or finds a failure.
+    """
     barrier.check_robot(profile.identity())
-    world_maker(world)  # refuse a bad map here, and not in every worker
-    make_worker = partial(_Examiner, profile, barrier, world, seed)
-    label = "certifying" if progress else None
-    return Certificate(list(run_jobs(make_worker, range(episodes), workers, label)))
+    if seed in barrier.learned_seeds:
+        raise InputError(
+            f"the barrier has learned from episodes of seed {seed}: choose another --seed"
+        )
+    make_worker = partial(Examiner, profile, barrier, world, seed)
+    with (
+        keeping(as_values(profile), barrier.digest(), world_digest(world), seed) as finished,
+        Crew(make_worker, where, episodes + search.GENERATION * bool(trials)) as crew,
+    ):
+        jobs = {number: Job(number) for number in range(episodes)}
+        done = [*map(Episode.of, jobs.values(), crew.run(jobs, "certifying", finished))]
+        return Certificate(done, _search(crew, finished, seed, trials, minutes, where.progress))
+
+
+def _search(
+    crew: Crew, finished: Finished, seed: int, most: float, minutes: float, progress: bool
+) -> list[Episode]:
+    trials: list[Episode] = []
+
+    def judge(genes: np.ndarray) -> np.ndarray:
+        jobs = {
+            -1 - i: Job(i, tuple(row))
+            for i, row in zip(itertools.count(len(trials)), genes.tolist())
+        }
+        trials.extend(map(Episode.of, jobs.values(), crew.run(jobs, finished=finished)))
+        return np.array([trial.closest for trial in trials[-len(jobs) :]])
+
+    end, generations = (
+        time.monotonic() + 60 * minutes,
+        search.evolve(np.random.default_rng([_BREEDING, seed]), judge),
+    )
+    with tqdm(
+        desc="searching", unit="trial", disable=not (progress and most), mininterval=1
+    ) as bar:
+        while len(trials) < most and time.monotonic() < end:
+            next(generations)
+            bar.update(search.GENERATION)
+            if any(trial.damaged for trial in trials[-search.GENERATION :]):
+                break
+    return trials

@@ -6,20 +6,21 @@ asking whether a post means damage, by sending commands, and by reading odometry
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from crl_shield.barrier import convex
-from crl_shield.barrier.envelope import SKID, EnvelopeBarrier
+from crl_shield.barrier.envelope import SKID, EnvelopeBarrier, Span
 from crl_shield.errors import InputError
 from crl_shield.messages import Odometry
-from crl_shield.profile import Conditions, Profile
+from crl_shield.profile import Conditions, Profile, as_values
 from crl_shield.shield.motion import Motion
 from crl_shield.shield.stops import LONGEST, Stop, StopWatch
-from crl_shield.sim.parallel import run_jobs
+from crl_shield.sim.finished import keeping
+from crl_shield.sim.parallel import Crew, Where
 from crl_shield.sim.physics import RATE, Dynamics
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World
@@ -86,6 +87,25 @@ class Batch(NamedTuple):
     """The cells to stop from; none for random manoeuvres."""
 
 
+def _packed(stops: list[Stop]) -> np.ndarray:
+    """Per stop: its span, the number of its readings, and each reading's time, pose and velocity."""
+    return np.hstack(
+        [[*stop.span, len(stop.times), *np.column_stack(stop[1:]).flat] for stop in stops]
+    )
+
+
+def _unpacked(values: np.ndarray) -> Iterator[Stop]:
+    while len(values):
+        (*bounds, sliding, count), end = values[:6].tolist(), 6 + 7 * int(values[5])
+        readings, values = values[6:end].reshape(int(count), 7), values[end:]
+        yield Stop(
+            Span._make([*bounds, bool(sliding)]),
+            readings[:, 0],
+            readings[:, 1:4].copy(),
+            readings[:, 4:],
+        )
+
+
 class _Experimenter:
     """Drives one simulated robot on an empty floor and reports its stops."""
 
@@ -93,7 +113,7 @@ class _Experimenter:
         self._sim, self._barrier, self._rise = Simulator(profile), barrier, rise
         self._safety, self._limits = profile.shield, profile.limits
 
-    def __call__(self, batch: Batch) -> list[Stop]:
+    def __call__(self, batch: Batch) -> np.ndarray:
         barrier, conditions = self._barrier, self._sim.profile.conditions
         rng = np.random.default_rng([_STREAM, barrier.seed, batch.number])
         corners, dynamics = extremes(conditions), Dynamics.draw(conditions, rng)
@@ -107,8 +127,8 @@ class _Experimenter:
         self._run(0.2)
         v, w = barrier.velocities()
         if batch.rows:
-            return [self._steady(v[row], w[row], rng) for row in batch.rows]
-        return [self._manoeuvre(rng) for _ in range(_BATCH)]
+            return _packed([self._steady(v[row], w[row], rng) for row in batch.rows])
+        return _packed([self._manoeuvre(rng) for _ in range(_BATCH)])
 
     def _run(self, seconds: float) -> Stop | None:
         stop = None
@@ -166,8 +186,7 @@ def learn(
     profile: Profile,
     seed: int = 0,
     *,
-    workers: int | None = None,
-    progress: bool = False,
+    where: Where = Where(),  # noqa: B008
     rounds: int = ROUNDS,
     manoeuvres: int = MANOEUVRES,
 ) -> EnvelopeBarrier:
@@ -184,13 +203,22 @@ def learn(
     batches = [Batch(number, *entry) for number, entry in enumerate(plan)]
 
     make_worker = partial(_Experimenter, profile, barrier.copy(), rise)
-    results = run_jobs(make_worker, batches, workers, "learning" if progress else None)
-    for batch, stops in zip(batches, results, strict=True):
-        for row, stop in itertools.zip_longest(batch.rows, stops):
-            if row is None:
-                barrier.cover_stop(stop.span, stop.path)
-                continue
-            barrier.add_stop(row, stop.path)
-            if stop.span.sliding:
-                barrier.add_stop(SKID, stop.path)
+    with (
+        keeping(as_values(profile), barrier.digest(), seed, rounds, manoeuvres) as finished,
+        Crew(make_worker, where, len(batches)) as crew,
+    ):
+        for batch, stops in zip(
+            batches, crew.run(dict(enumerate(batches)), "learning", finished), strict=True
+        ):
+            for row, stop in itertools.zip_longest(batch.rows, _unpacked(stops)):
+                _back_up(barrier, row, stop)
     return barrier
+
+
+def _back_up(barrier: EnvelopeBarrier, row: int | None, stop: Stop) -> None:
+    if row is None:
+        barrier.cover_stop(stop.span, stop.path)
+        return
+    barrier.add_stop(row, stop.path)
+    if stop.span.sliding:
+        barrier.add_stop(SKID, stop.path)

@@ -1,57 +1,157 @@
-"""Seeded jobs on all cores. Results come in the jobs' order, whatever the number of workers."""
+"""Seeded jobs on local cores or on a Ray cluster. Results come in the jobs' order either way."""
 
 import multiprocessing
 import os
+import pickle
 import signal
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
+from contextlib import AbstractContextManager
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from crl_shield.errors import InputError, ShieldError, require
 from crl_shield.processes import die_with_parent
+from crl_shield.sim.finished import Finished
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
+MakeWorker = Callable[[], Callable[[Any], Any]]
+"""Each process calls it once, and what it returns once per job."""
+RESTARTS = 5
+"""How often a job is started again after its worker has died."""
 
-_work: Any = None
+
+class Where(NamedTuple):
+    workers: int | None = None
+    """By default, one per core."""
+    ray: str = ""
+    """A Ray cluster's address, to run there."""
+    progress: bool = False
+
+
+@lru_cache(1)
+def _worker(recipe: bytes) -> Callable[[Any], Any]:
+    worker: Callable[[Any], Any] = pickle.loads(recipe)()  # from our own parent, never from a file
+    return worker
+
+
+def _work(recipe: bytes, job: Any) -> Any:
+    return _worker(recipe)(job)
+
+
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    die_with_parent()
+
+
+class _Here:
+    size = 1
+
+    def __init__(self, make_worker: MakeWorker) -> None:
+        self._work = lru_cache(1)(make_worker)
+
+    def submit(self, job: Any) -> "Future[Any]":
+        future: Future[Any] = Future()
+        future.set_result(self._work()(job))
+        return future
+
+    def close(self) -> None:
+        pass
+
+
+class _Cores:
+    def __init__(self, make_worker: MakeWorker, size: int) -> None:
+        self._recipe, self.size = pickle.dumps(make_worker), size
+        self._pool = self._new_pool()
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(self.size, multiprocessing.get_context("spawn"), _start)
+
+    def submit(self, job: Any) -> "Future[Any]":
+        try:
+            return self._pool.submit(_work, self._recipe, job)
+        except BrokenExecutor:  # one worker's death ends them all
+            self._pool = self._new_pool()
+            return self._pool.submit(_work, self._recipe, job)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+class _Cluster:
+    def __init__(self, make_worker: MakeWorker, where: Where) -> None:
+        require("ray", "ray")
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        import ray
+
+        try:
+            ray.init(where.ray, log_to_driver=False, logging_level="ERROR")
+        except (ConnectionError, ValueError) as error:
+            raise InputError(f"--ray: no cluster answers at {where.ray}: {error}") from error
+        self.size = where.workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
+        self._recipe, self.close = ray.put(pickle.dumps(make_worker)), ray.shutdown
+        self._task = ray.remote(max_retries=RESTARTS)(_work)
+
+    def submit(self, job: Any) -> "Future[Any]":
+        future: Future[Any] = self._task.remote(self._recipe, job).future()
+        return future
+
+
+class Crew(AbstractContextManager["Crew"]):
+    """Workers for one list of jobs after another. `most` is how many could be kept busy."""
+
+    def __init__(self, make_worker: MakeWorker, where: Where, most: int) -> None:
+        size, self._progress = (
+            min(where.workers or len(os.sched_getaffinity(0)), most),
+            where.progress,
+        )
+        self._pool: _Here | _Cores | _Cluster
+        if where.ray:
+            self._pool = _Cluster(make_worker, where)
+        else:
+            self._pool = _Cores(make_worker, size) if size > 1 else _Here(make_worker)
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.close()
+
+    def run(
+        self, jobs: Mapping[int, Any], label: str = "", finished: Finished | None = None
+    ) -> Iterator[Any]:
+        """Jobs that `finished` has under their numbers are not run again, and it gets the others."""
+        waiting = [number for number in jobs if not (finished and number in finished)][::-1]
+        running: dict[Future[Any], tuple[int, int]] = {}
+        ready: dict[int, Any] = {}
+        hidden, unfinished = not (self._progress and label), set(waiting)
+        with tqdm(
+            desc=label,
+            total=len(jobs),
+            initial=len(jobs) - len(waiting),
+            disable=hidden,
+            mininterval=1,
+        ) as bar:
+            for wanted in jobs:
+                while wanted in unfinished:
+                    while waiting and len(running) < 3 * self._pool.size - 2:
+                        number = waiting.pop()
+                        running[self._pool.submit(jobs[number])] = number, 0
+                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        number, restarts = running.pop(future)
+                        if not isinstance(future.exception(), BrokenExecutor):
+                            ready[number] = future.result()
+                            unfinished.remove(number)
+                            bar.update()
+                            if finished:
+                                finished.put(number, ready[number])
+                        elif restarts < RESTARTS:
+                            running[self._pool.submit(jobs[number])] = number, restarts + 1
+                        else:
+                            raise ShieldError("the workers keep dying: is there too little memory?")
+                yield ready.pop(wanted) if wanted in ready or not finished else finished.get(wanted)
 
 
 def run_jobs(
-    make_worker: Callable[[], Callable[[Job], Result]],
-    jobs: Sequence[Job],
-    workers: int | None = None,
-    label: str | None = None,
-) -> Iterator[Result]:
-    """Each process calls `make_worker` once, and what it returns once per job.
-
-    With a `label`, a progress bar goes to stderr.
-    """
-    workers = min(workers or len(os.sched_getaffinity(0)), len(jobs))
-    with tqdm(total=len(jobs), desc=label, disable=not label, mininterval=1) as bar:
-        for result in _results(make_worker, jobs, workers):
-            bar.update()
-            yield result
-
-
-def _results(make_worker: Callable[[], Any], jobs: Sequence[Any], workers: int) -> Iterator[Any]:
-    if workers <= 1:
-        yield from map(make_worker(), jobs)
-        return
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context, _start, (make_worker,))
-    try:
-        yield from pool.map(_run, jobs)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _start(make_worker: Callable[[], Any]) -> None:
-    global _work
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    die_with_parent()
-    _work = make_worker()
-
-
-def _run(job: Any) -> Any:
-    return _work(job)
+    make_worker: MakeWorker, jobs: Sequence[Any], workers: int | None = None, label: str = ""
+) -> Iterator[Any]:
+    with Crew(make_worker, Where(workers, progress=True), len(jobs)) as crew:
+        yield from crew.run(dict(enumerate(jobs)), label)

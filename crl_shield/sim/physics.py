@@ -142,6 +142,11 @@ class Physics:
                     return True
         return False
 
+    def clearance(self) -> float:
+        """The distance to the nearest obstacle, or `_ROAM` if that is less."""
+        near = (self._bullet.getClosestPoints(self._robot, b, _ROAM) for b in self._bodies.values())
+        return float(min((point[8] for points in near for point in points), default=_ROAM))
+
     def state(self) -> Odometry:
         """The true pose and velocity, in the world's frame."""
         (x, y, z), quaternion = self._bullet.getBasePositionAndOrientation(self._robot)

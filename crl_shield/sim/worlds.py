@@ -1,5 +1,6 @@
 """Seeded worlds: rooms, corridors, thin posts, and map_server maps."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -107,3 +108,11 @@ def floor_of(name: str | Path, world: World, walls_only: bool = False) -> Floor:
     if name == "mixed" or name in GENERATED:
         return draw_floor(world, walls_only)
     return read_map(Path(name).expanduser())
+
+
+def world_digest(name: str | Path) -> str:
+    """The same for the same worlds, and another once a map's file has changed."""
+    sample = world_maker(name)(np.random.default_rng(0), 0.0)
+    return hashlib.sha256(
+        sample.obstacles.tobytes() + repr((name, sample.start)).encode()
+    ).hexdigest()

@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 import pytest
-from logs import Log, write
 
+from crl_shield.bags.simulated import Log, write
 from crl_shield.cli.main import main
 from crl_shield.profile import load_profile
 from crl_shield.sim.loop import drive

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bagging import slippery_log
+from bagging import repeated, slippery_log
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from logs import Log, header, make, repeated, turned, write
 from online import hold, on_floor
 
 from crl_shield import Reason, Shield
@@ -22,6 +21,7 @@ from crl_shield.bags import timeline
 from crl_shield.bags.audit import Audit
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.journal import Journal
+from crl_shield.bags.simulated import Log, header, make, turned, write
 from crl_shield.barrier.envelope import EnvelopeBarrier
 from crl_shield.profile import load_profile
 from crl_shield.sim.drivers import DRIVERS
@@ -55,13 +55,13 @@ def test_a_shielded_log_without_a_journal_gives_the_shields_decisions(tmp_path, 
     log = Log(Shield("jackal"))
     with Simulator(load_profile("jackal")) as sim:
         sim.reset(World(walls(6, 8)), np.random.default_rng(0))
-        list(drive(sim, lambda *_: (1.5, 0.1), log, 4))
+        decisions = list(drive(sim, lambda *_: (1.5, 0.1), log, 4))
     assert (
         cli("audit", write(tmp_path / "b", log.records), "--csv", "out.csv")["topics"]["commands"]
         == "/cmd_vel_in"
     )
     sent = [float(row["sent_linear"]) for row in rows("out.csv")]
-    assert sent == pytest.approx([decision.linear for decision in log.decisions], abs=0.02)
+    assert sent == pytest.approx([decision.linear for decision in decisions], abs=0.02)
 
 
 def test_what_is_missing_is_assumed_aloud_or_refused(tmp_path, crash, cli):
@@ -95,7 +95,8 @@ def test_topics_are_found_by_type_and_cameras_are_not_decoded(tmp_path, crash, c
 
 
 def test_the_mount_comes_from_tf(tmp_path, write_profile, cli):
-    mount, log = {"x": -0.1, "y": 0.05, "yaw": 2.0}, Log(frame="/odd")
+    robot = write_profile(lidar={"frame": "/odd", "mount": {"x": -0.1, "y": 0.05, "yaw": 2.0}})
+    log = Log(profile=load_profile(robot))
     links = [("base_link", "mast", -0.1, 0.05, 0.5), ("/mast", "odd", 0, 0, 1.5)]
     links = [
         make(
@@ -107,7 +108,6 @@ def test_the_mount_comes_from_tf(tmp_path, write_profile, cli):
         for parent, child, x, y, yaw in links
     ]
     log.add(1, "/tf_static", make("tf2_msgs/TFMessage", links))
-    robot = write_profile(lidar={"frame": "odd", "mount": mount})
     with Simulator(load_profile(robot)) as sim:
         sim.reset(World(walls(6, 8)), np.random.default_rng(0))
         list(drive(sim, lambda *_: (1.0, 0.0), log, 2.6))

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 import yaml
 import zstandard
-from logs import STORE, write
 from mcap.reader import make_reader
 from mcap.writer import Writer
 from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import Writer as SqliteWriter
 
 from crl_shield.bags.bag import Bag
+from crl_shield.bags.simulated import write
+from crl_shield.bags.types import standard_types
 from crl_shield.errors import InputError
 
 COUNTS = {
@@ -128,7 +129,8 @@ def test_an_mcap_written_topic_by_topic_is_read_in_time_order(tmp_path, crash, o
 def database(tmp_path, crash):
     with SqliteWriter(tmp_path / "db", version=8) as writer:
         topics = {
-            t: writer.add_connection(t, k, typestore=STORE) for t, k in {r[1:3] for r in crash}
+            t: writer.add_connection(t, k, typestore=standard_types("cdr"))
+            for t, k in {r[1:3] for r in crash}
         }
         for time, topic, _, data in crash:
             writer.write(topics[topic], time, data)

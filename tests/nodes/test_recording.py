@@ -11,7 +11,6 @@ import pytest
 from bagging import flood
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import TwistStamped
-from logs import STORE, Log, write
 from remote import Peer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from std_msgs.msg import Bool, Int32, String
@@ -19,6 +18,8 @@ from std_srvs.srv import Trigger
 
 from crl_shield.bags.audit import Audit
 from crl_shield.bags.bag import Bag
+from crl_shield.bags.simulated import Log, write
+from crl_shield.bags.types import standard_types
 from crl_shield.nodes import common
 from crl_shield.nodes.definitions import definition
 from crl_shield.profile import load_profile
@@ -48,7 +49,7 @@ def messages(path, ending):
 def test_an_embedded_definition_has_the_standard_types_hash(kind):
     store = get_typestore(Stores.EMPTY)
     store.register(get_types_from_msg(definition(kind), kind))
-    assert store.hash_rihs01(kind) == STORE.hash_rihs01(kind)
+    assert store.hash_rihs01(kind) == standard_types("cdr").hash_rihs01(kind)
 
 
 def test_the_audit_of_a_recording_begun_midway_reproduces_every_decision(tmp_path):
@@ -119,7 +120,16 @@ def test_a_killed_recorder_has_the_latched_message_and_all_up_to_the_damage(tmp_
 def test_a_replay_reaches_a_real_cmd_vel_only_by_name(tmp_path, write_profile, named):
     with Simulator(load_profile("jackal")) as sim:
         sim.reset(World(walls(6, 8)), np.random.default_rng(0))
-        list(drive(sim, lambda *_: (1.0, 0.0), log := Log(frame="other"), 2.7))
+        list(
+            drive(
+                sim,
+                lambda *_: (1.0, 0.0),
+                log := Log(
+                    profile=load_profile(write_profile(lidar={"frame": "other", "mount": {}}))
+                ),
+                2.7,
+            )
+        )
     with Peer() as peer:
         motors, inlet = f"{peer.namespace}/cmd_vel", f"{peer.namespace}/cmd_vel_in"
         robot = write_profile(topics={"cmd_vel": motors, "cmd_vel_in": inlet})

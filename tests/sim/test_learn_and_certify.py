@@ -12,11 +12,13 @@ from scenes import shipped
 from crl_shield import Shield
 from crl_shield.barrier import convex
 from crl_shield.barrier.envelope import Span
+from crl_shield.confidence import upper_bound
 from crl_shield.errors import InputError
 from crl_shield.profile import load_profile
 from crl_shield.resources import built_in_robots
-from crl_shield.sim.certify import certify, upper_bound
+from crl_shield.sim.certify import certify
 from crl_shield.sim.learn import learn, probe_zone
+from crl_shield.sim.parallel import Where
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
 
@@ -45,7 +47,9 @@ def test_the_shipped_barrier_matches_the_robots_body_and_the_physics_of_braking(
 def test_learning_depends_on_the_seed_and_not_on_the_workers(tmp_path):
     profile, files = load_profile("turtlebot3_burger"), []
     for seed, workers in ((1, 1), (1, 2), (2, 2)):
-        learn(profile, seed, workers=workers, rounds=1, manoeuvres=100).save(tmp_path / "b.npz")
+        learn(profile, seed, where=Where(workers), rounds=1, manoeuvres=100).save(
+            tmp_path / "b.npz"
+        )
         files.append((tmp_path / "b.npz").read_bytes())
     assert files[0] == files[1] != files[2]
 
@@ -75,11 +79,13 @@ def test_hostile_drivers_do_no_damage_and_still_get_somewhere(robot):
     result = certify(profile, shipped(robot), 45, seed=11)
     assert result.damage == 0
     assert result.distance / 450 > 0.2 * profile.limits.linear
-    assert {episode.driver for episode in result.episodes} == {"random", "flat_out", "seeking"}
+    assert {episode.job.driver for episode in result.episodes} == {"random", "flat_out", "seeking"}
 
 
 def test_an_emptied_barrier_is_found_out_whatever_the_workers():
-    results = [certify(JACKAL, shipped().emptied(), 9, 11, workers=n) for n in (1, 2)]
+    results = [
+        certify(JACKAL, shipped().emptied(), 9, 11, trials=1, where=Where(n)) for n in (1, 2)
+    ]
     assert results[0] == results[1]
     assert results[0].damage >= 7
 

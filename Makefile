@@ -4,13 +4,13 @@ BIN := .venv/bin
 # has been sourced would come before it. Neither may leak into .venv.
 RUN := env -u _ROS_WHEELS_BOOTSTRAP_COMPLETE -u PYTHONPATH -u LD_LIBRARY_PATH -u AMENT_PREFIX_PATH
 
-.PHONY: demo test lint coverage
+.PHONY: demo test lint coverage bench
 
 demo: .venv/demo.installed
 	$(RUN) $(BIN)/crl-shield demo
 
 test: .venv/dev.installed
-	$(RUN) $(BIN)/python -m pytest
+	$(RUN) $(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: .venv/dev.installed
 	$(RUN) $(BIN)/ruff check .
@@ -21,6 +21,10 @@ lint: .venv/dev.installed
 coverage: .venv/dev.installed
 	$(RUN) INTERPRET_KERNELS=1 $(BIN)/python -m pytest tests/core -q --cov --cov-fail-under=100
 
+# The timing tables of docs/performance.md. Ray probes the network, so it gets only loopback.
+bench: .venv/bench.installed
+	$(RUN) unshare -rn sh -c 'ip link set lo up && $(BIN)/python benchmarks/page.py'
+
 .venv/demo.installed: setup.py
 	$(RUN) $(PYTHON) -m venv .venv
 	$(RUN) $(BIN)/python -m pip install --quiet -e ".[demo]"
@@ -28,4 +32,8 @@ coverage: .venv/dev.installed
 
 .venv/dev.installed: .venv/demo.installed
 	$(RUN) $(BIN)/python -m pip install --quiet -e ".[demo,dev]"
+	touch $@
+
+.venv/bench.installed: .venv/dev.installed
+	$(RUN) $(BIN)/python -m pip install --quiet -e ".[demo,dev,bench]"
 	touch $@

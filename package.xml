@@ -22,13 +22,16 @@
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- A robot needs none of these; the simulator and the tests do. -->
+  <!-- The shield needs none of these; the simulator, the other nodes and the tests do. -->
   <test_depend>python3-gymnasium-pip</test_depend>
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-matplotlib</test_depend>
   <test_depend>python3-pil</test_depend>
   <test_depend>python3-pybullet-pip</test_depend>
   <test_depend>python3-pytest</test_depend>
+  <test_depend>python3-rosbags-pip</test_depend>
+  <test_depend>python3-scipy</test_depend>
+  <test_depend>python3-torch</test_depend>
   <test_depend>python3-tqdm</test_depend>
 
   <export>

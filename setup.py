@@ -14,6 +14,8 @@ ROS_WHEELS = {  # name: (Kilted, Jazzy)
 BAGS = ["rosbags>=0.10.9", "mcap>=1.6", "zstandard"]
 PLAN = ["scipy>=1.8", "pillow>=9.0"]
 SIM = [*PLAN, *BAGS, "pybullet>=3.2.5", "gymnasium>=1.1", "tqdm>=4.57"]
+TORCH = ["torch>=2.0", "gymnasium>=1.1", "tqdm>=4.57", "tensorboard"]
+TOOLS = "pytest pytest-cov pytest-xdist hypothesis ruff mypy types-PyYAML"
 ROS = [f"ros-{name}=={kilted}" for name, (kilted, _) in ROS_WHEELS.items()]
 
 
@@ -54,17 +56,9 @@ setup(
         "ros": ROS,
         "ros-jazzy": [f"ros-jazzy-{name}=={jazzy}" for name, (_, jazzy) in ROS_WHEELS.items()],
         "demo": [*SIM, *ROS, "matplotlib>=3.6"],
-        "torch": ["torch>=2.0", "gymnasium>=1.1", "tqdm>=4.57", "tensorboard"],
-        "dev": [
-            "pytest",
-            "pytest-cov",
-            "hypothesis",
-            "ruff",
-            "mypy",
-            "types-PyYAML",
-            "build",
-        ],
-        "bench": ["daqp", "cbfpy", "elastiqp", "stormpy>=2", "ortools"],
+        "torch": TORCH,
+        "dev": [*TORCH, *TOOLS.split(), "torch==2.13.0", "stable-baselines3", "ray"],
+        "bench": ["daqp", "cbfpy", "elastiqp", "stormpy>=2", "ortools", "xuance"],
     },
     entry_points={
         "console_scripts": [

@@ -3,7 +3,7 @@
     python benchmarks/hybrid.py FOLDER [platform goal moving] [--seeds 1 2 3]
 
 FOLDER holds the packages gym_platform, gym_goal and gym_hybrid, which need `gym` and `pygame`. The
-score is that of the final greedy policy over 1,000 episodes: the return, or in Goal the share scored.
+score is that of the final greedy policy in 1,000 episodes: its return, or in Goal its goals.
 """
 
 import argparse

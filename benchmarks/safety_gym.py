@@ -1,9 +1,9 @@
 """The neural barrier: on a double integrator, and under PPO beside FSRL's PPO-Lagrangian.
 
-    python benchmarks/safety_gym.py {integrator,overhead,shielded,lagrangian} [--task ID] [--seeds 1 2 3]
+    python benchmarks/safety_gym.py {integrator,overhead,shielded,lagrangian} [--task ID]
 
-Needs stable-baselines3, bullet-safety-gym, fast-safe-rl and tianshou==0.5.1. Final figures are means
-over 50 episodes of the deterministic policy, behind the frozen barrier if it was trained behind one.
+Needs stable-baselines3, bullet-safety-gym, fast-safe-rl and tianshou==0.5.1. Final figures are
+means over 50 episodes of the deterministic policy, behind its frozen barrier if it has one.
 """
 
 import argparse
@@ -100,7 +100,7 @@ def lagrangian(task: str, seed: int, steps: int) -> dict:
 
 
 def overhead(task: str, seed: int, _: int) -> dict:
-    """Microseconds in a frozen wrapper's step, less those in the environment's, for safe actions."""
+    """What a frozen wrapper adds to a step whose action is safe."""
 
     class Timed(gymnasium.Wrapper):
         def step(self, action):

@@ -1,4 +1,4 @@
-"""The whole stack over ROS: dsgda_node, pdqn_node, shield_node and sim_node, on the trips of trips.py.
+"""The trips of trips.py over ROS: dsgda_node, pdqn_node, shield_node and sim_node.
 
 python benchmarks/stack.py MAP.yaml [--trips 100] [--speed 5]
 """

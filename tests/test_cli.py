@@ -10,6 +10,11 @@ from crl_shield.barrier.envelope import EnvelopeBarrier
 from crl_shield.resources import share
 
 
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def crl_shield(*arguments, status=0, **options):
     command = [sys.executable, "-m", "crl_shield", *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, **options)
@@ -20,19 +25,25 @@ def crl_shield(*arguments, status=0, **options):
 
 def test_certify_prints_one_json_object_and_fails_on_damage():
     result = json.loads(
-        crl_shield("certify", "jackal", "--episodes", 6, "--seed", 3, "--json").stdout
+        crl_shield(
+            "certify", "jackal", "--episodes", 6, "--search", 0, "--seed", 3, "--json"
+        ).stdout
     )
     assert (result["episodes"], result["damage"]) == (6, 0)
     assert result["distance_m"] > 15
     assert result["upper_bound_95"] == pytest.approx(1 - 0.05 ** (1 / 6))
-    text = crl_shield("certify", "jackal", "--episodes", 6, "--empty-barrier", status=1).stdout
+    text = crl_shield(
+        "certify", "jackal", "--episodes", 6, "--search", 0, "--empty-barrier", status=1
+    ).stdout
     assert "chance of damage per episode" in text
 
 
 def test_certify_in_a_real_building(data):
     world = data / "maps/intel/intel.yaml"
     result = json.loads(
-        crl_shield("certify", "jackal", "--episodes", 9, "--world", world, "--json").stdout
+        crl_shield(
+            "certify", "jackal", "--episodes", 9, "--search", 0, "--world", world, "--json"
+        ).stdout
     )
     assert (result["damage"], result["distance_m"] > 20) == (0, True)
 
@@ -54,7 +65,7 @@ def test_from_a_vendors_urdf_to_a_certified_robot(data, write_profile, tmp_path)
     learned = json.loads(crl_shield("learn", profile, "--json", cwd=tmp_path).stdout)
     expected = {"front": 0.038, "left": 0.089, "back": 0.102, "right": 0.089}
     assert learned["zone_m"] == pytest.approx(expected, abs=0.004)
-    arguments = "certify", profile, "--episodes", 30, "--json"
+    arguments = "certify", profile, "--episodes", 30, "--search", 0, "--json"
     result = json.loads(crl_shield(*arguments, cwd=tmp_path).stdout)
     assert (result["damage"], result["distance_m"] > 25) == (0, True)
 

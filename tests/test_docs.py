@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import get_args
@@ -11,9 +12,13 @@ import pytest
 import yaml
 
 from crl_shield import Reason, parameters
+from crl_shield.cli.main import parser
+from crl_shield.navigation.budgets import Budgets, load_budgets
+from crl_shield.pdqn.settings import PDQNSettings
 from crl_shield.profile import Profile, load_profile
 
 DOCS = Path(__file__).parents[1] / "docs"
+DECLARED = {**vars(parameters), **{cls.__name__: cls for cls in (Budgets, PDQNSettings, Profile)}}
 
 
 def rows(cls, prefix=""):
@@ -34,10 +39,10 @@ def rows(cls, prefix=""):
             yield from rows(section, f"{prefix}{spec.name}.")
 
 
-@pytest.mark.parametrize("page", ["robots.md", "nodes.md"])
+@pytest.mark.parametrize("page", ["robots.md", "nodes.md", "planner.md", "pdqn.md", "bags.md"])
 def test_the_tables_of_settings_are_the_declarations(page):
     def table(match):
-        body = "".join(rows(getattr(parameters, match[1], Profile)))
+        body = "".join(rows(DECLARED[match[1]]))
         head = "| Key | Default | Allowed | Meaning |\n|---|---|---|---|\n"
         return f"<!-- {match[1]} -->\n{head}{body}<!-- end -->"
 
@@ -55,10 +60,14 @@ def examples(page, language):
     return found
 
 
-@pytest.mark.parametrize("page", ["shield.md", "simulator.md", "almost-sure.md"])
-def test_the_python_examples_run(page):
+@pytest.mark.parametrize(
+    "page", ["shield.md", "simulator.md", "almost-sure.md", "cmdp.md", "pdqn.md", "neural.md"]
+)
+def test_the_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
     for example in examples(page, "python"):
-        exec(example, {})
+        exec(example, names)
 
 
 def test_the_profile_examples_load(data, tmp_path):
@@ -69,6 +78,21 @@ def test_the_profile_examples_load(data, tmp_path):
             lidar["frame"] = "base_scan"
         (tmp_path / "robot.yaml").write_text(yaml.safe_dump({**whole, **part}))
         assert load_profile(tmp_path / "robot.yaml").name == "my_robot"
+
+
+def test_the_budgets_example_loads(tmp_path):
+    (tmp_path / "budgets.yaml").write_text(examples("planner.md", "yaml")[0])
+    assert load_budgets(tmp_path / "budgets.yaml").limits[1:].tolist() == [6000, 3]
+
+
+def test_every_command_in_the_docs_parses_and_every_link_leads_somewhere():
+    commands = 0
+    for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]:
+        for line in re.findall(r"^crl-shield (.*)", page.read_text(), re.M):
+            commands += bool(parser().parse_args(shlex.split(line, comments=True)))
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
+    assert commands > 15
 
 
 def test_every_reason_is_explained():

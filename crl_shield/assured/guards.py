@@ -81,7 +81,7 @@ class TabularGuard:
 
 
 class NeuralGuard:
-    """It may be wrong that a state is doomed, so it never ends an episode, and looks for a way out."""
+    """It may be wrong that a state is doomed, so it ends no episode, and looks for a way out."""
 
     truncates = False
 

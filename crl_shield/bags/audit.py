@@ -1,4 +1,4 @@
-"""What a shield did, or would have done, with a bag: the same core as the node's, fed from a file."""
+"""What a shield did, or would have done, with a bag: the node's core, fed from a file."""
 
 import math
 from collections import Counter

@@ -90,7 +90,7 @@ def _with_commands(calls: Iterator[Call]) -> Iterator[Call]:
 
 
 class Rerun:
-    """The calls in a journal. It keeps `shield` in the journal's state, and checks the decisions."""
+    """The calls in a journal. Meanwhile it keeps `shield` in the journal's state."""
 
     def __init__(self, bag: Bag, topic: str, shield: Shield) -> None:
         self._bag, self._topic, self.shield, self._base = bag, topic, shield, shield.barrier

@@ -84,7 +84,8 @@ class SqliteFile(Storage):
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         wanted = [number for number, name in self._names.items() if name in topics]
         marks = ",".join("?" * len(wanted))
-        query = f"select timestamp, topic_id, data from messages where topic_id in ({marks}) order by timestamp, id"
+        query = f"select timestamp, topic_id, data from messages where topic_id in ({marks})"
+        query += " order by timestamp, id"
         try:
             for time, number, data in self._database.execute(query, wanted):
                 yield time, self._names[number], data

@@ -42,7 +42,7 @@ class Survey:
             raise bag.refusal(f"a scan on {topic}")
 
     def fitted(self, profile: Profile, keep_rates: bool) -> Profile:
-        """Where the frames show that the bag is of another robot, its slower sensors are no fault."""
+        """If the frames show that the bag is of another robot, its slower sensors are no fault."""
         frames = [self._first[topic].header.frame_id for topic in self._scans]
         lidars = [*map(self._placed, profile.lidar, frames)]
         odometry = profile.odometry

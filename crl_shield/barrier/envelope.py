@@ -226,7 +226,9 @@ class EnvelopeBarrier:
     def load(cls, path: str | Path) -> "EnvelopeBarrier":
         header, arrays = BARRIER.read(Path(path), "envelope")
         try:
-            barrier = cls(header["robot"], header["seed"], header["dead_time"], **arrays)
+            barrier = cls(
+                header["robot"], header["seed"], header["dead_time"], **arrays, learned_seeds=()
+            )
             barrier.check_values()
             return barrier.having_learned(*map(int, header.get("learned_seeds", ())))
         except (KeyError, TypeError, ValueError) as error:

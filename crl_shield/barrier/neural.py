@@ -33,7 +33,7 @@ SHARES = np.linspace(0, 1, 9, dtype=np.float32)[1:, None, None]
 
 
 def _fallbacks(actions: Actions) -> np.ndarray:
-    """Per choice: the middle, the ends of each parameter, and corners. A row is one-hot k, then x."""
+    """Per choice: the middle, each parameter's ends, and corners. A row is one-hot k, then x."""
     rows, rng = [], np.random.default_rng(0)
     for k, own in enumerate(actions.own):
         size = own.stop - own.start
@@ -145,7 +145,10 @@ class NeuralBarrier:
 
     def save(self, path: str | Path) -> None:
         """With the transitions, so that it can go on learning."""
-        header = {"observations": self.observations.layout, "actions": self.actions.layout}
+        header: dict[str, Any] = {
+            "observations": self.observations.layout,
+            "actions": self.actions.layout,
+        }
         header |= {"frozen": self.frozen, "model": self.model.scalars(), "seen": self.seen.count}
         arrays = {"moments": self.observations.moments, "transitions": self.seen.rows}
         BARRIER.write(Path(path), "neural", header, arrays | self.model.arrays())

@@ -21,7 +21,7 @@ from crl_shield.neural.observations import Observations
 GAMMA, DAMAGE = 0.99, 0.2
 BATCH, STEPS, SAMPLE, IMAGINED = 192, 120, 8000, 1500
 DECAY = {"motion": 0.2, "damage": 0.05, "outlook": 0.0}
-"""Of the weights. Away from the data, it leaves the motion linear and the damage's edge straight."""
+"""Of the weights. Away from the data, it leaves the motion linear and damage's edge straight."""
 SPARSITY = 0.9
 """Shrinks the damage network's inputs, so that a few collisions show which of them matter."""
 WIDEST = 2.5

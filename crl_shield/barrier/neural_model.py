@@ -42,7 +42,7 @@ class Model:
         return np.minimum(np.maximum(s + move * self.pace, -CLIP), CLIP), move
 
     def depth(self, s_next: np.ndarray, move: np.ndarray, a: np.ndarray) -> tuple[Any, Any]:
-        """l, and whether the episode ends."""
+        """l, and whether the episode ends unharmed."""
         logits = self._damage(np.concatenate((s_next, move, a), axis=-1)).T
         return logits[0] / self.steepness, logits[1] > 0
 

@@ -9,7 +9,7 @@ AROUND = 8
 
 
 class Transitions:
-    """A row is s, a, s′, the damage and the termination."""
+    """A row is s, a, s′, the damage, and whether the episode has terminated unharmed."""
 
     def __init__(self, s: int, a: int) -> None:
         self.s, self.a, self.s_next = slice(0, s), slice(s, s + a), slice(s + a, 2 * s + a)
@@ -43,13 +43,8 @@ class Transitions:
         if self._size == len(self._rows):
             self._make_room()
         row = self._rows[self._size]
-        row[self.s], row[self.a], row[self.s_next], row[-2], row[-1] = (
-            s,
-            a,
-            s_next,
-            damage,
-            terminal,
-        )
+        row[self.s], row[self.a], row[self.s_next] = s, a, s_next
+        row[-2:] = damage, terminal and not damage
         self.onsets += damage and not (self._size and self._rows[self._size - 1, -2])
         self._size, self.count, self._damaging = (
             self._size + 1,

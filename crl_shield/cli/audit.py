@@ -53,11 +53,13 @@ def describe(values: dict[str, Any]) -> str:
     lines = [
         f"{values['commands']} commands, {values['interventions']} interventions"
         + f" ({reasons})" * bool(reasons),
-        f"{values['seconds']:.1f} s, {values['distance_m']:.1f} m, damage: {values['damage']}, sensor gaps: {values['sensor_gaps']}",
+        "{seconds:.1f} s, {distance_m:.1f} m, damage: {damage}, gaps: {sensor_gaps}".format(
+            **values
+        ),
     ]
     if values["reproduced"] is not None:
         lines.append(
-            f"{values['reproduced']} of the shield's {values['decisions']} decisions reproduced exactly"
+            "{reproduced} of its {decisions} decisions reproduced exactly".format(**values)
         )
     return "\n".join(
         [

@@ -150,7 +150,7 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
             "lidar": [*map(asdict, profile.lidar)],
             "world": args.world,
             "seconds_per_episode": SECONDS,
-            "assumes": "simulation; static obstacles that the lidar can see; odometry that sees slip",
+            "assumes": "simulation; static obstacles that the lidar sees; odometry that sees slip",
         },
     }
     return path, Report(values, "\n".join(lines), int(bool(result.failures)))

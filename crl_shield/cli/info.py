@@ -1,6 +1,7 @@
 """`crl-shield info`"""
 
 from argparse import Namespace
+from typing import Any
 
 from crl_shield.bags.bag import Bag
 from crl_shield.cli.main import Report
@@ -17,7 +18,7 @@ def run(args: Namespace) -> Report:
         for name, topic in sorted(bag.topics.items())
     }
     declared = None if bag.declared is None else bag.declared.total()
-    values = {
+    values: dict[str, Any] = {
         "messages": bag.counts.total(),
         "declared": declared,
         "complete": not bag.problems,
@@ -28,7 +29,8 @@ def run(args: Namespace) -> Report:
     }
     width = max(map(len, topics), default=0)
     lines = [
-        f"{values['messages']} messages in {values['seconds']:.1f} s; {'no count' if declared is None else declared} declared",
+        "{messages} messages in {seconds:.1f} s".format(**values)
+        + f"; {declared} declared" * (declared is not None),
         *(
             f"  {name:{width}} {topic['messages']:>9}  {topic['type']}"
             for name, topic in topics.items()

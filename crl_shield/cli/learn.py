@@ -44,7 +44,11 @@ def _from_bag(args: Namespace, profile: Profile, output: Path) -> Report:
     from crl_shield.bags.tighten import Tightening
     from crl_shield.shield.core import load_barrier
 
-    result, notes, problems = Tightening(load_barrier(profile, args.barrier)), [], []
+    result, notes, problems = (
+        Tightening(load_barrier(profile, args.barrier)),
+        list[str](),
+        list[str](),
+    )
     for path in args.from_bag:
         with Bag(path) as bag:
             if output.resolve().is_relative_to(bag.path.resolve()):

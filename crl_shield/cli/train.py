@@ -4,6 +4,7 @@ import itertools
 import time
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from crl_shield.cli.main import Report
 from crl_shield.cli.output import writable
@@ -77,7 +78,7 @@ def _dsgda(args: Namespace) -> Report:
         ),
         f"saved to {experience.file}; give dsgda_node learned_dir:={folder}",
     ]
-    values = {
+    values: dict[str, Any] = {
         "trips": len(done),
         **counts,
         "damage": sim.damage,
@@ -143,7 +144,7 @@ def _pdqn(args: Namespace) -> Report:
         "seconds": seconds,
     }
     text = (
-        f"{agent.steps} steps and {len(agent.episodes)} episodes in {seconds:.0f} s, damage: {damage}\n"
+        f"{agent.steps} steps in {seconds:.0f} s, damage: {damage}\n"
         f"in unseen worlds: {unseen['goals']} of {args.evaluate} goals at "
         f"{unseen['mean_speed']:.2f} m/s, damage: {unseen['damage']}\nsaved to {output}"
     )

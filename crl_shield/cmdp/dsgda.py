@@ -38,7 +38,8 @@ def _move(x: np.ndarray, i: int, after: float, change: float, low: float, high: 
 def _steps(
     x: np.ndarray, clock: np.ndarray, odds: np.ndarray, counting: bool, allowed: np.ndarray,
     constants: np.ndarray, centre: np.ndarray, gain: np.ndarray,
-    starts: np.ndarray, states: np.ndarray, pairs: np.ndarray, nexts: np.ndarray, rewards: np.ndarray,
+    starts: np.ndarray, states: np.ndarray, pairs: np.ndarray, nexts: np.ndarray,
+    rewards: np.ndarray,
 ) -> None:  # fmt: skip
     """x holds λ, v, b and μ in turn. `clock` is t, the common factor, and α."""
     gamma, alpha_0, t_0, omega, omega_mu, rho = constants
@@ -116,8 +117,8 @@ class DSGDA:
         if not (self._counting or self._odds[self._allowed.ravel()].all()):
             raise InputError("sampling: every allowed pair needs a probability above 0")
         self._centre, self._gain = np.append((low[0] + high[0]) / 2, thresholds), 1 / (high - low)
-        # Steps are weighted by 1 / ξ, so α goes with the rarest pair. v outgrows λ as S grows, which
-        # ω balances. The factors were fitted on random problems of 40 and 240 pairs.
+        # Steps are weighted by 1 / ξ, so α goes with the rarest pair. v outgrows λ as S grows,
+        # which ω balances. The factors were fitted on random problems of 40 and 240 pairs.
         rarest = pairs if self._counting else 1 / self._odds[self._allowed.ravel()].min(initial=1)
         steps = 0.017 / rarest, 1000 * rarest, 4 * shape[0] ** 0.5, 6.0  # α₀, T₀, ω, ω′
         self._constants = np.array([gamma, *steps, rho])

@@ -60,11 +60,9 @@ def pareto_front(
     if sweep is None:
         problem.thresholds[constraint] = problem.signals[1 + constraint].min()
         last = solve(problem)
-        most = Problem(
-            problem.matrix,
-            problem.signals[[1 + constraint, *range(1, len(problem.signals))]].reshape(-1, *problem.shape),
-            problem.thresholds, gamma, start, allowed,
-        )  # fmt: skip
+        signals = problem.signals.reshape(-1, *problem.shape).copy()
+        signals[0] = signals[1 + constraint]
+        most = Problem(problem.matrix, signals, problem.thresholds, gamma, start, allowed)
         lowest = last.certificate.values[constraint]
         sweep = np.linspace(lowest, max(lowest, solve(most).certificate.value), 15)
     front = Front(problem.names[constraint], numbers("sweep", sweep, (None,)), [])

@@ -71,13 +71,13 @@ def _stochastic(transitions: Any, states: int, actions: int) -> sparse.csr_matri
         raise InputError(f"transitions: {error}") from None
     matrix.eliminate_zeros()
 
-    def refuse(row: int, fault: str) -> None:
+    def refuse(row: Any, fault: str) -> None:
         s, a = divmod(int(row), actions)
         raise InputError(f"transitions: row {row} (state {s}, action {a}) {fault}")
 
     for entry in np.flatnonzero(~((matrix.data >= 0) & (matrix.data < np.inf))):
         fault = "NaN" if np.isnan(matrix.data[entry]) else "a negative or infinite probability"
-        refuse(int(np.searchsorted(matrix.indptr, entry, "right")) - 1, f"has {fault}")
+        refuse(np.searchsorted(matrix.indptr, entry, "right") - 1, f"has {fault}")
     sums = matrix @ np.ones(states)
     for row in np.flatnonzero(np.abs(sums - 1) > 1e-6):
         refuse(row, f"sums to {sums[row]:.7g}, not 1")

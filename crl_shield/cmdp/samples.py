@@ -12,7 +12,7 @@ MAX_PAIRS = 100_000_000
 
 
 def check_sizes(n_states: Any, n_actions: Any) -> tuple[int, int]:
-    if not all(isinstance(n, Integral) and n > 0 for n in (n_states, n_actions)):
+    if not all(isinstance(n, Integral) and int(n) > 0 for n in (n_states, n_actions)):
         raise InputError(f"n_states and n_actions must be 1 or more, not {n_states}, {n_actions}")
     if int(n_states) * int(n_actions) > MAX_PAIRS:
         raise InputError(f"more than the limit of {MAX_PAIRS:,} pairs")

@@ -35,7 +35,7 @@ class Graph:
 
     def __init__(self, floor: Floor, cell: float, clearance: float, start: complex) -> None:
         coarser = max(1, int(FINEST / floor.resolution + 0.999))
-        free = _tiles(floor.free, coarser).all(axis=2) if coarser > 1 else floor.free
+        free = np.asarray(_tiles(floor.free, coarser).all(axis=2)) if coarser > 1 else floor.free
         self._floor = floor = Floor(~free, free, floor.resolution * coarser, floor.origin)
         self.clearance, self.cell, side = clearance, cell, max(1, round(cell / floor.resolution))
         if free.sum() > MAX_CELLS * side**2:

@@ -20,7 +20,7 @@ PERIOD = 0.2
 SECTORS, SIGHT = 24, 5.0
 SIZE = SECTORS + 6
 DRIVE, TURN, ARC, BRAKE = range(4)
-SETTINGS = {"gamma": 0.96, "exploration": 5000, "updates_per_step": 0.5}
+SETTINGS: dict[str, Any] = {"gamma": 0.96, "exploration": 5000, "updates_per_step": 0.5}
 
 
 def spaces() -> tuple[Any, Any]:

@@ -12,7 +12,7 @@ _NAMES = {"boolean": "bool", "octet": "byte", "float": "float32", "double": "flo
 
 def definition(name: str) -> str:
     """In the `ros2msg` encoding of MCAP's registry: the type, then each one that it uses."""
-    blocks, wanted = [], [name.replace("/msg/", "/")]
+    blocks, wanted = list[str](), [name.replace("/msg/", "/")]
     for each in wanted:
         lines = [f"{'=' * 80}\nMSG: {each}"] if blocks else []
         for field, kind in message_class(each).get_fields_and_field_types().items():

@@ -109,7 +109,7 @@ class _Doctor(Node):
 
     def _watch(self, link: Link, clock: str | None) -> Heard:
         heard: Heard = []
-        readers: dict[str, Callable[[Any], Any]] = {
+        reads: dict[str, Callable[[Any], Any]] = {
             "odom": readers.read_odometry,
             "scan": lambda message: readers.read_scan(message, 0)._replace(ranges=None),  # type: ignore[arg-type]
             "output": readers.read_command,
@@ -117,9 +117,9 @@ class _Doctor(Node):
 
         def keep(message: Any) -> None:
             if (now := self._sim_times.get(clock) if clock else time.time()) is not None:
-                heard.append((now, readers[link.role](message)))
+                heard.append((now, reads[link.role](message)))
 
-        if link.role in readers:
+        if link.role in reads:
             self.create_subscription(
                 message_class(link.type), link.topic, keep, common.LISTEN_TO_ALL
             )

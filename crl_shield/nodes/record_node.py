@@ -29,6 +29,8 @@ COLLECT, DISCOVER, FLUSH = 0.01, 0.05, 0.4
 """Wall-clock seconds."""
 QUEUE = 20_000
 """Messages of a topic that can wait for a slow disk."""
+Taken = tuple[int, str, bytes, int]
+"""When a message was received, its topic, its data, and when it was sent."""
 
 
 class _Polled(ReentrantCallbackGroup):
@@ -105,8 +107,9 @@ class RecordNode(Node):
         )
         self._taps[topic] = _Tap(subscription, (reliability, durability), damage)
 
-    def _drain(self, topic: str) -> list[tuple[int, str, bytes, int]]:
-        subscription, taken = self._taps[topic].subscription, []
+    def _drain(self, topic: str) -> list[Taken]:
+        subscription = self._taps[topic].subscription
+        taken: list[Taken] = []
         with subscription.handle:
             while len(taken) < QUEUE and (
                 found := subscription.handle.take_message(subscription.msg_type, True)
@@ -122,7 +125,7 @@ class RecordNode(Node):
                 )
         return taken
 
-    def _write(self, messages: list[tuple[int, str, bytes, int]]) -> bool:
+    def _write(self, messages: list[Taken]) -> bool:
         """Whether any of them reports damage."""
         damaged = False
         for received, topic, data, sent in sorted(messages, key=itemgetter(0)):

@@ -78,9 +78,9 @@ class Policy:
             "actions": self.actions.layout,
             "shape": self.shape,
             "about": self.about,
+            "reward_gain": self.reward_gain,
         }
         weights = {"actor": self.actor.weights, "critic": self.critic.weights}
-        header["reward_gain"] = self.reward_gain
         return header, {**weights, "moments": self.observations.moments}
 
     def save(self, path: str | Path) -> None:

@@ -83,8 +83,10 @@ def _of_vector(env: Any, act: Act, seed: int) -> Iterator[Outcome]:
     actions: list[Any] = [None] * env.num_envs
     while True:
         actions = [actions[i] if resetting[i] else act(i, each) for i, each in enumerate(seen)]
-        batch = utils.concatenate(space, actions, utils.create_empty_array(space, env.num_envs))
-        batch, rewards, terminated, truncated, infos = env.step(batch)
+        empty: Any = utils.create_empty_array(space, env.num_envs)
+        batch, rewards, terminated, truncated, infos = env.step(
+            utils.concatenate(space, actions, empty)
+        )
         seen, ended = see(batch, infos), terminated | truncated
         for i, last in enumerate(seen):
             info = _part(infos, i)

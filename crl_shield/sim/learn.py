@@ -88,7 +88,7 @@ class Batch(NamedTuple):
 
 
 def _packed(stops: list[Stop]) -> np.ndarray:
-    """Per stop: its span, the number of its readings, and each reading's time, pose and velocity."""
+    """Per stop: its span, the number of its readings, and each one's time, pose and velocity."""
     return np.hstack(
         [[*stop.span, len(stop.times), *np.column_stack(stop[1:]).flat] for stop in stops]
     )

@@ -1,5 +1,6 @@
 """Seeded jobs on local cores or on a Ray cluster. Results come in the jobs' order either way."""
 
+import logging
 import multiprocessing
 import os
 import pickle
@@ -86,7 +87,7 @@ class _Cluster:
         import ray
 
         try:
-            ray.init(where.ray, log_to_driver=False, logging_level="ERROR")
+            ray.init(where.ray, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError) as error:
             raise InputError(f"--ray: no cluster answers at {where.ray}: {error}") from error
         self.size = where.workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
@@ -118,7 +119,7 @@ class Crew(AbstractContextManager["Crew"]):
     def run(
         self, jobs: Mapping[int, Any], label: str = "", finished: Finished | None = None
     ) -> Iterator[Any]:
-        """Jobs that `finished` has under their numbers are not run again, and it gets the others."""
+        """Jobs that `finished` has by their numbers are not run again. It gets the others."""
         waiting = [number for number in jobs if not (finished and number in finished)][::-1]
         running: dict[Future[Any], tuple[int, int]] = {}
         ready: dict[int, Any] = {}

@@ -86,7 +86,11 @@ def test_it_is_saved_and_loaded_and_frozen_needs_no_torch(learned, tmp_path):
 
 
 def test_certify_measures_it_with_a_bound(learned, tmp_path, capsys, monkeypatch):
-    blank = certify(Integrator(), NeuralBarrier(Integrator.observation_space, Integrator.action_space), episodes=20)
+    blank = certify(
+        Integrator(),
+        NeuralBarrier(Integrator.observation_space, Integrator.action_space),
+        episodes=20,
+    )
     assert blank.damage > 15 and blank.unchanged_share == 1
     learned[0].save(tmp_path / "b.npz")
     monkeypatch.chdir(tmp_path)
@@ -103,7 +107,9 @@ class Geared(gymnasium.Wrapper):
     def __init__(self, hybrid):
         super().__init__(Integrator())
         self.observation_space = Dict(x=Box(-3, 3, (1,)), v=Box(-3, 3, (1,)))
-        self.action_space = Tuple([Discrete(3), Box(0, 1), Box(0, 1, (0,)), Box(0, 1)]) if hybrid else Discrete(3)
+        self.action_space = (
+            Tuple([Discrete(3), Box(0, 1), Box(0, 1, (0,)), Box(0, 1)]) if hybrid else Discrete(3)
+        )
 
     def from_push(self, a):
         k, size = int(np.sign(a[0].round())) + 1, np.abs(a)
@@ -170,7 +176,10 @@ def test_bad_input_is_refused_by_name(frozen):
         (lambda: frozen.step([0, 0]), "not an action of this space"),
         (lambda: ShieldWrapper(Geared(True), barrier=frozen.barrier), "other observations"),
         (lambda: ShieldWrapper(Integrator(), budget=1), "a budget needs Discrete"),
-        (lambda: blank.pretrain([([0, 0], [0], [0, np.inf], 0)]), "transition 0: .* NaN or infinity"),
+        (
+            lambda: blank.pretrain([([0, 0], [0], [0, np.inf], 0)]),
+            "transition 0: .* NaN or infinity",
+        ),
         (lambda: blank.pretrain([([0, 0], [0], [0, 0], 0.5)]), "damage must be 0 or 1"),
         (lambda: blank.pretrain([([0, 0], [0], [0, 0], 0)]), "both steps with damage and"),
     ]:

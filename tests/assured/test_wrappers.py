@@ -148,7 +148,7 @@ def test_spaces_may_start_anywhere():
 
 def test_what_cannot_be_shielded_is_refused():
     with pytest.raises(InputError, match="observation space must be Discrete"):
-        ShieldWrapper(gymnasium.make("CartPole-v1"))
+        BudgetWrapper(gymnasium.make("CartPole-v1"), 1)
     with pytest.raises(InputError, match=r"the barrier is \(3, 2\)"):
         ShieldWrapper(Gamble(1.0), barrier=TabularBarrier(3, 2))
     for damage, action, message in (

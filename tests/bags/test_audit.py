@@ -242,7 +242,8 @@ element("next").click();
 look("next");
 seen.text = document.body.innerText;
 seen.injected = window.injected ?? document.querySelectorAll("img").length;
-document.body.replaceChildren(Object.assign(document.createElement("pre"), {textContent: JSON.stringify(seen)}));
+document.body.replaceChildren();
+add(document.body, "pre", JSON.stringify(seen));
 </script>"""
 
 

@@ -26,7 +26,8 @@ def hall(tmp_path):
     pixels[18:42, 25:55] = pixels[[0, -1]] = pixels[:, [0, -1]] = 0
     Image.fromarray(pixels).save(tmp_path / "hall.png")
     (tmp_path / "hall.yaml").write_text(
-        "{image: hall.png, resolution: 0.1, origin: [10, 20, 0], occupied_thresh: 0.65, free_thresh: 0.2}"
+        "{image: hall.png, resolution: 0.1, origin: [10, 20, 0], "
+        "occupied_thresh: 0.65, free_thresh: 0.2}"
     )
     return {"world": str(tmp_path / "hall.yaml"), "start": "11, 21, 1.57", "speed": 2}
 

@@ -32,7 +32,7 @@ DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
 
 class Toy(gymnasium.Env):
-    """Two steps, each seeing s in [−1, 1]. The best return is 2: for s < 0, action 0 with x = 2 + s;
+    """Two steps, each with s in [−1, 1]. The best return is 2: for s < 0, action 0 with x = 2 + s;
     otherwise action 1 with x = (s, −s). Action 2 pays 0.3. With `masked`, only 1 and 2 are allowed.
     """
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import signal
-import socket
 import sqlite3
 import subprocess
 import sys
@@ -38,16 +37,33 @@ def test_a_failure_is_found_saved_learned_from_and_not_used_again(tmp_path, monk
 
     monkeypatch.chdir(tmp_path)
     shipped().shrunk(0.5).save("short.npz")
-    status, result = cli("certify", "jackal", "--barrier", "short.npz", "--episodes", "1", "--search", "500", "--workers", "1")
+    status, result = cli(
+        "certify",
+        "jackal",
+        "--barrier",
+        "short.npz",
+        "--episodes",
+        "1",
+        "--search",
+        "500",
+        "--workers",
+        "1",
+    )
     assert (status, result["passed"]) == (1, False) and result["search"]["damage"]
     certificate = json.loads(Path(result["certificate"]).read_text())
-    assert certificate["barrier"]["file_sha256"] == hashlib.sha256(Path("short.npz").read_bytes()).hexdigest()
+    assert (
+        certificate["barrier"]["file_sha256"]
+        == hashlib.sha256(Path("short.npz").read_bytes()).hexdigest()
+    )
     assert certificate["covers"]["conditions.friction"] == [0.4, 1.0]
     bags = result["failures"]
     assert len(bags) == result["damage"] + result["search"]["damage"]
     assert cli("audit", bags[0], "--barrier", "short.npz")[1]["damage"] == 1
 
-    assert cli("learn", "jackal", "--barrier", "short.npz", "--from-bag", *bags, "-o", "new.npz")[0] == 0
+    assert (
+        cli("learn", "jackal", "--barrier", "short.npz", "--from-bag", *bags, "-o", "new.npz")[0]
+        == 0
+    )
     learned = EnvelopeBarrier.load("new.npz")
     failures = certify(JACKAL, shipped().shrunk(0.5), 1, 0, trials=500, where=Where(1)).failures
     examiner = Examiner(JACKAL, learned, "mixed", 0)
@@ -69,13 +85,26 @@ def test_an_interrupted_run_goes_on_where_it_was(alone, tmp_path, monkeypatch):
                 return database.execute("select count(*) from results").fetchone()[0]
         return 0
 
-    words = ["-m", "crl_shield", "certify", "jackal", "--episodes", "3000", "--seed", "3", "--workers", "1"]
+    words = [
+        "-m",
+        "crl_shield",
+        "certify",
+        "jackal",
+        "--episodes",
+        "3000",
+        "--seed",
+        "3",
+        "--workers",
+        "1",
+    ]
     with subprocess.Popen([sys.executable, *words], cwd=tmp_path, stderr=subprocess.DEVNULL) as run:
         while kept() < 30 and run.poll() is None:
             time.sleep(0.05)
         run.send_signal(signal.SIGKILL)
     done, rerun, call = kept(), [], Examiner.__call__
-    monkeypatch.setattr(certifying.Examiner, "__call__", lambda self, job: rerun.append(job) or call(self, job))
+    monkeypatch.setattr(
+        certifying.Examiner, "__call__", lambda self, job: rerun.append(job) or call(self, job)
+    )
     assert certify(JACKAL, shipped(), 45, 3, where=Where(1)) == alone
     assert rerun == [Job(number) for number in range(done, 45)]
     assert not list((tmp_path / "cache").rglob("*.sqlite*"))
@@ -84,7 +113,9 @@ def test_an_interrupted_run_goes_on_where_it_was(alone, tmp_path, monkeypatch):
 def test_a_ray_cluster_with_a_killed_worker_gives_the_same(alone):
     pytest.importorskip("ray")
     if Path("/proc/net/route").read_text().splitlines()[1:]:
-        pytest.skip("Ray probes the network: run this where there is only loopback, as .ci/run does")
+        pytest.skip(
+            "Ray probes the network: run this where there is only loopback, as .ci/run does"
+        )
     with two_nodes() as (address, pid), killing(pid, b"ray::_work", 1) as killed:
         assert certify(JACKAL, shipped(), 45, 3, where=Where(ray=address)) == alone
     assert killed

@@ -20,7 +20,7 @@ from gymnasium import spaces
 from crl_shield import PDQN
 
 GOAL = {"optimism": 1, "n_step": 1, "noise": 0.2, "exploration": 4000, "settling": 60_000}
-MOVING = {"gamma": 0.995, "n_step": 5, "exploration": 10_000, "updates_per_step": 0.3}
+MOVING = {"gamma": 0.98, "n_step": 5, "exploration": 10_000, "updates_per_step": 0.4}
 TASKS = {
     "platform": ("gym_platform.envs", "PlatformEnv", 60_000, {}),
     "goal": ("gym_goal.envs", "GoalEnv", 300_000, GOAL),

@@ -40,7 +40,8 @@ class Cheap(gymnasium.Env):
 
 
 class ForXuanCe(Cheap):
-    observation_space = Tuple([Cheap.observation_space, Discrete(200)])
+    observation_space = Box(0, 1, (9,))
+    observation_space.spaces = (Cheap.observation_space,)  # it is read as a Box and as a Tuple
     num_envs, max_episode_steps = 1, 200
 
     def step(self, action):

@@ -7,17 +7,21 @@ import argparse
 import itertools
 import json
 import tempfile
+import time
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import yaml
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import PoseStamped, TwistStamped
 from remote import Peer
 from std_msgs.msg import Bool, String
 from trips import ENDS, WALKWAY, in_walkway
 
 from crl_shield import readers
+from crl_shield.navigation import task
 from crl_shield.nodes import common
+from crl_shield.profile import load_profile
 
 
 class Stack(Peer):
@@ -70,25 +74,37 @@ def main() -> None:
     parser.add_argument("map", type=Path)
     parser.add_argument("--trips", type=int, default=100)
     parser.add_argument("--speed", type=float, default=5)
+    parser.add_argument("--online", action="store_true", help="pdqn_node trains as it drives")
     parser.add_argument("--seed", type=int, default=7)
     args = parser.parse_args()
-    with tempfile.NamedTemporaryFile("w") as budgets:
-        yaml.safe_dump({"zones": asdict(WALKWAY)}, budgets)
-        start = f"{ENDS[0].real}, {ENDS[0].imag}, 3.14"
-        sim = {"world": str(args.map), "speed": args.speed, "seed": args.seed, "start": start}
-        with Stack(sim, {"budgets": budgets.name, "persist": False, "seed": args.seed}) as stack:
-            arrived, failures = 0, []
+    with tempfile.TemporaryDirectory() as folder:
+        (budgets := Path(folder) / "budgets.yaml").write_text(
+            yaml.safe_dump({"zones": asdict(WALKWAY)})
+        )
+        sim = {"world": str(args.map), "speed": args.speed, "seed": args.seed}
+        sim["start"] = f"{ENDS[0].real}, {ENDS[0].imag}, 3.14"
+        planner, online = {"budgets": str(budgets), "persist": False, "seed": args.seed}, {}
+        if args.online:  # it updates from the first steps on, eight times as often as usual
+            from crl_shield.navigation.online import FINE_TUNING, PDQN
+
+            online = {"checkpoint": f"{folder}/online.npz"}
+            settings = {**task.SETTINGS, **FINE_TUNING, "warm_up": 20, "updates_per_step": 4}
+            PDQN.load(task.find_policy(load_profile("jackal")), **settings).save(
+                online["checkpoint"]
+            )
+        with Stack(sim, planner, **online) as stack:
+            arrived, failures, gaps = 0, [], []
+            times = stack.collect(TwistStamped, "cmd_vel_in", read=lambda _: time.monotonic())
             for goal in itertools.islice(itertools.cycle(ENDS[::-1]), args.trips):
                 status = stack.trip(goal)
                 arrived += status["state"] == "arrived" and abs(stack.position - goal) < 0.6
                 failures += [status["why"]] * bool(status["why"])
-    measured = {"walkway_s": stack.walkway / args.trips, "budget_s": WALKWAY.time}
-    totals = {"damage": stack.damage, "distance_m": stack.distance, "seconds": stack.seconds}
-    print(
-        json.dumps(
-            {"trips": args.trips, "arrived": arrived, **measured, **totals, "failures": failures}
-        )
-    )
+                gaps += np.diff(times)[3:].tolist()  # the first are the last trip's stop
+                times.clear()
+    result = {"trips": args.trips, "arrived": arrived, "failures": failures}
+    result |= {"walkway_s": stack.walkway / args.trips, "budget_s": WALKWAY.time}
+    result |= {"damage": stack.damage, "distance_m": stack.distance, "seconds": stack.seconds}
+    print(json.dumps({**result, "commands": len(gaps), "longest_gap_s": max(gaps)}))
 
 
 if __name__ == "__main__":

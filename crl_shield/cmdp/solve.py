@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from crl_shield.cmdp import kernels
-from crl_shield.cmdp.mixture import Mix, best_mix
+from crl_shield.cmdp.mixture import Mix, Mixer
 from crl_shield.cmdp.problem import Problem, numbers
 from crl_shield.cmdp.result import Certificate, Infeasible, Memory, Result
 from crl_shield.errors import InputError, ShieldError
@@ -76,7 +76,7 @@ class _Search:
         self._problem, self._tolerance = problem, tolerance
         self._policies: list[np.ndarray] = []
         self._values: list[np.ndarray] = []
-        self._bound, self._responses = np.inf, 0
+        self._bound, self._responses, self._mixer = np.inf, 0, Mixer(len(problem.thresholds))
         self._prices = np.zeros(len(problem.thresholds))
         self._v = np.zeros(problem.shape[0])
         self._uniform = problem.usable / problem.usable.sum(axis=1, keepdims=True)
@@ -163,7 +163,7 @@ class _Search:
         problem, v, least = self._problem, np.zeros_like(self._v), 0.0
         while True:
             spread = self._spread
-            mix = best_mix(np.array(self._values), self._aim, spread, elastic=True)
+            mix = self._mixer.best(np.array(self._values), self._aim, spread, elastic=True)
             shortfall = np.maximum(problem.thresholds - mix.values[1:], 0)
             total = float((shortfall / spread[1:]).sum())
             if total <= ROUNDING:
@@ -182,7 +182,7 @@ class _Search:
     def optimise(self, thresholds: np.ndarray) -> Mix:
         while True:
             spread = self._spread
-            mix = best_mix(np.array(self._values), thresholds, spread, elastic=False)
+            mix = self._mixer.best(np.array(self._values), thresholds, spread, elastic=False)
             gap, enough = self._bound - mix.values[0], self._tolerance * spread[0] * 0.9
             if gap <= enough:
                 return mix

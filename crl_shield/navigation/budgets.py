@@ -39,7 +39,7 @@ class Budgets:
     zones: tuple[Zone, ...] = setting("one zone, or a list", ())
     energy: float | None = setting("per trip", None, unit="J", bounds=(0, 1e12))
     power: Power = setting("how energy is estimated from odometry", Power())
-    cell: float = setting("the side of a planning cell", 0.4, unit="m", bounds=(0.1, 5))
+    cell: float = setting("the side of a planning cell", 0.4, unit="m", bounds=(0.15, 5))
     clearance: float | None = setting(
         "from the robot's centre to walls; by default, its barrier's radius and margin",
         None,

@@ -45,12 +45,6 @@ class Experience:
         rates = budgets.rates(np.asarray(inside), speeds, 0 * speeds)
         self._guess = np.pad(-rates * lengths / speeds, ((0, 0), (0, 1), (0, 1))).reshape(costs, -1)
         self._fastest = np.pad(lengths / top_speed, (0, 1))
-        for zone, entered in zip(budgets.zones, rates[ZONES] * lengths, strict=True):
-            if not entered.any():
-                raise InputError(
-                    f"the zone {zone.name!r} covers nothing that the robot can reach: "
-                    "is its polygon in metres, in the map's frame?"
-                )
 
         self.file = None
         if folder:

@@ -29,6 +29,18 @@ def turning_room(profile: Profile) -> float:
     return load_barrier(profile, None).radius + profile.shield.margin
 
 
+def _check_zones(budgets: Budgets, floor: Floor) -> None:
+    height, width = floor.free.shape
+    corners = floor.points(np.array([0, 0, height, height]), np.array([0, width, 0, width]))
+    bounds = corners.view(float).reshape(-1, 2)
+    for zone in budgets.zones:
+        polygon = np.array(zone.polygon)
+        if ((polygon.min(0) > bounds.max(0)) | (polygon.max(0) < bounds.min(0))).any():
+            raise InputError(
+                f"the zone {zone.name!r} is off the map: is it in metres, in its frame?"
+            )
+
+
 class State(str, Enum):
     IDLE = "idle"
     PLANNING = "planning"
@@ -66,6 +78,7 @@ class Navigator:
     def know(self, position: complex) -> Experience:
         """What has been learned about the part of the map that this position is in."""
         if not self.experience or self.experience.graph.nearest(position) is None:
+            _check_zones(self.budgets, self._floor)
             graph = Graph(self._floor, self.budgets.cell, self._clearance, position)
             self.experience, self.plan = (
                 Experience(graph, self.budgets, self._speed, self._folder),

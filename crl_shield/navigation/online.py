@@ -7,8 +7,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from crl_shield.errors import InputError
 from crl_shield.messages import Odometry, Scan, compose, relative
 from crl_shield.navigation import task
@@ -52,6 +50,7 @@ class OnlineLearner:
         self.damaged = False
         """The caller sets this."""
         self._open: tuple[Attempt, Any, complex, tuple[float, float, float]] | None = None
+        self._unbroken = False
         self._lessons: queue.SimpleQueue[tuple[Attempt, Outcome] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="learning", daemon=True)
         self._thread.start()
@@ -67,22 +66,24 @@ class OnlineLearner:
 
     def close_step(self, odometry: Odometry, scans: list[Scan], next_goal: complex | None) -> None:
         """The step is judged by the goal that it was taken for. Another goal is another episode."""
-        if self._open and self.sent:
-            attempt, action, before, place = self._open
-            goal = complex(*relative(odometry[:3], place)[:2])
-            seen = Seen(task.observe(self._profile, goal, odometry, scans), None)
-            reward = task.reward(self._profile, abs(before), abs(goal), self.damaged)
-            ended, cut = (
-                self.damaged or abs(goal) <= ARRIVED,
-                next_goal is None or abs(next_goal - goal) > 0.05,
-            )
-            info = {"executed_action": task.executed(self._profile, action, self.sent)}
-            if (
-                np.isfinite(reward)
-                and abs(abs(before) - abs(goal)) < 3 * task.PERIOD * self._profile.limits.linear
-            ):
-                self._lessons.put((attempt, Outcome(0, seen, reward, ended, cut, info)))
-        self._open, self.sent, self.damaged = None, [], False
+        opened, sent, damaged, follows = self._open, self.sent, self.damaged, self._unbroken
+        self._open, self.sent, self.damaged, self._unbroken = None, [], False, False
+        if not (opened and sent):
+            return
+        profile, (attempt, action, before, place) = self._profile, opened
+        goal = complex(*relative(odometry[:3], place)[:2])
+        if not abs(abs(before) - abs(goal)) < 3 * task.PERIOD * profile.limits.linear:
+            return  # the odometry has jumped
+        outcome = Outcome(
+            0,
+            Seen(task.observe(profile, goal, odometry, scans), None),
+            task.reward(profile, abs(before), abs(goal), damaged),
+            terminated=damaged or abs(goal) <= ARRIVED,
+            truncated=next_goal is None or abs(next_goal - goal) > 0.05,
+            info={"executed_action": task.executed(profile, action, sent)},
+        )
+        self._lessons.put((attempt._replace(apart=attempt.apart or not follows), outcome))
+        self._unbroken = True
 
     def _work(self) -> None:
         saved = time.monotonic()

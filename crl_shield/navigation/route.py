@@ -5,6 +5,7 @@ import numpy as np
 from crl_shield.navigation.budgets import TIME
 from crl_shield.navigation.experience import STOP, Experience
 from crl_shield.navigation.planner import Plan
+from crl_shield.navigation.steering import ARRIVED
 
 AHEAD = 5
 """The subgoal is at most this many cells along the route."""
@@ -70,4 +71,6 @@ class Route:
         ]
         cuts_in = (budgets.inside(lines).any(axis=2) & ~entered).any(axis=0)
         clear = np.flatnonzero((graph.room(lines).min(axis=1) >= needed) & ~cuts_in)
-        return complex(points[max(clear.max(initial=0), min(1, len(points) - 1))])
+        # A controller would stand still for a subgoal that is as good as reached.
+        too_near = np.flatnonzero(np.abs(points - position) < ARRIVED).max(initial=0)
+        return complex(points[min(max(clear.max(initial=0), too_near + 1), len(points) - 1)])

@@ -8,7 +8,7 @@ from crl_shield.profile import Limits
 
 ARRIVED = 0.3
 """A goal is reached when the robot's centre is this near, m."""
-REACHED = 0.15
+REACHED = 0.25
 """A controller stands still this near to its subgoal, m."""
 
 Steering = Callable[[complex, Odometry, list[Scan]], tuple[float, float]]

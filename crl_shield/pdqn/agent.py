@@ -34,7 +34,8 @@ class Attempt(NamedTuple):
 
     s: np.ndarray
     choice: Choice
-    random: bool
+    apart: bool
+    """Whether what follows says nothing of the actions before it, as after a random one."""
 
 
 class _OnClassOrAgent:
@@ -160,8 +161,8 @@ class PDQN:
         stream, (observation, mask), reward, terminated, truncated, info = outcome
         if not math.isfinite(reward):
             raise InputError(f"the reward at step {self.steps} is {reward}")
-        policy, (s, asked, random) = self.policy, attempt
-        if random:  # what follows a random action says nothing of the actions before it
+        policy, (s, asked, apart) = self.policy, attempt
+        if apart:
             self.replay.cut(stream)
         choices = [asked]
         if info.get("executed_action") is not None:

@@ -98,7 +98,7 @@ def test_a_way_that_is_blocked_off_the_map_is_learned_and_avoided():
         (lambda: planned(navigator(), 50 + 0j), "no way to"),
         (
             lambda: planned(navigator(("far", ((90, 0), (91, 0), (91, 1)), 1))),
-            "'far' covers nothing",
+            "'far' is off the map",
         ),
     ],
 )

@@ -8,7 +8,7 @@ Damage is rare and dear, but every step shows how the world moves. So three thin
 
 and (s, a) is allowed if max(l, min_k Q_k(s′)) ≤ −margin. Q is learned in f's imagination, so one
 collision teaches the speeds and places from which the same would happen. Distances are in standard
-deviations of the observations. `neural_fit` trains all this in torch; using it needs only NumPy.
+deviations of the observations. `neural_fit` trains all this in torch; using it needs no torch.
 """
 
 import itertools

@@ -76,7 +76,7 @@ class Fitter:
             np.flatnonzero(pool) for pool in (damaged, damaged & near, ~damaged, ~damaged & near)
         )
         pools = usual, tuple(pool for pool in telling if len(pool))
-        with small_batches():
+        with small_batches(), torch.inference_mode():
             for _ in range(rounds):
                 moves, hits = (self._draw(seen, each) for each in pools)
                 self._fit_motion(*moves)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.neural.layers import Layers, weight_count
+from crl_shield.neural.layers import Layers
 from crl_shield.neural.observations import CLIP
 
 HIDDEN = (64, 64)
@@ -20,10 +20,7 @@ class Model:
             "damage": [2 * size + width, *HIDDEN, 2],
             "outlook": [size, *HIDDEN, count],
         }
-        self.networks = {
-            name: Layers(np.zeros(weight_count(sizes), "f"), sizes)
-            for name, sizes in self.sizes.items()
-        }
+        self.networks = {name: Layers(sizes) for name, sizes in self.sizes.items()}
         self._motion, self._damage, self.outlook = self.networks.values()
         self.linear = np.zeros((size + width, size), np.float32)
         """The part of the motion that is linear, which holds far from the data too."""

@@ -7,6 +7,7 @@ from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from crl_shield.errors import InputError
 
@@ -54,9 +55,13 @@ class Actions:
             self.owns[k, own] = 1
         places = _slices([math.prod(shape) for shape, _ in layout["boxes"]])
         self._boxes = [(place, *box) for place, box in zip(places, layout["boxes"], strict=True)]
-        self._spread = np.zeros((self.n, len(self._low), self.size))
+        kinds = {kind if len(shape) == 1 else None for shape, kind in layout["boxes"]}
+        self._dtype = np.dtype(*kinds) if len(kinds) == 1 and None not in kinds else None
+        """Of all the Boxes, if they are vectors of one type, which are quicker to fill."""
+        self._table = np.stack([self._middle, self._half, self._low, self._high], axis=1)
+        self._sources = np.full((self.n, len(self._low)), -1)
         for k, used in enumerate(self._uses):
-            self._spread[k, used, np.arange(self.size)[self.own[k]]] = self._half[used]
+            self._sources[k, used] = np.arange(self.size)[self.own[k]]
 
     @classmethod
     def of(cls, space: Any, parameters: Sequence[Sequence[int]] | None = None) -> "Actions":
@@ -89,10 +94,14 @@ class Actions:
 
     def action(self, k: int, x: np.ndarray) -> Any:
         """Choice k, with its own among all the parameters x, as a member of the space."""
-        values = self._spread[k].dot(x)
-        values += self._middle
-        np.minimum(np.maximum(values, self._low, out=values), self._high, out=values)
-        boxes = [values[place].astype(dtype).reshape(shape) for place, shape, dtype in self._boxes]
+        values = _scaled(self._table, self._sources[k], x)
+        if self._dtype is not None:
+            values = values.astype(self._dtype)
+            boxes = [values[place] for place, _, _ in self._boxes]
+        else:
+            boxes = [
+                values[place].astype(kind).reshape(shape) for place, shape, kind in self._boxes
+            ]
         if self._form == "box":
             return boxes[0]
         if self._form == "discrete":
@@ -118,6 +127,14 @@ class Actions:
         x = np.zeros(self.size, np.float32) if others is None else others.copy()
         x[self.own[k]] = np.minimum(np.maximum(own, -1), 1)
         return k, x
+
+
+@njit(cache=True)
+def _scaled(table: np.ndarray, sources: np.ndarray, x: np.ndarray) -> np.ndarray:
+    values = np.empty(len(table))
+    for i, (middle, half, low, high) in enumerate(table):
+        values[i] = middle if sources[i] < 0 else min(max(middle + half * x[sources[i]], low), high)
+    return values
 
 
 def _slices(sizes: list[int]) -> list[slice]:

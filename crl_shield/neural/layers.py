@@ -24,16 +24,19 @@ def split(weights: Any, sizes: Sequence[int], copies: int = 1) -> list[tuple[Any
     return layers
 
 
-class Layers:
-    """One of the networks in `weights`, which it goes on sharing with whoever trains them."""
+def checked(weights: np.ndarray, sizes: Sequence[int], copies: int = 1) -> np.ndarray:
+    fits = weights.shape == (copies * weight_count(sizes),) and min(copies, *sizes[:-1]) > 0
+    if not (fits and weights.dtype == np.float32 and np.isfinite(weights).all()):
+        raise ValueError("the weights do not fit the layers, or are not finite")
+    return weights
 
-    def __init__(
-        self, weights: np.ndarray, sizes: Sequence[int], copies: int = 1, copy: int = 0
-    ) -> None:
-        if weights.shape != (copies * weight_count(sizes),) or not np.isfinite(weights).all():
-            raise ValueError("the weights do not fit the layers, or are not finite")
-        self.weights = weights
-        *self._hidden, self._last = [(w[copy].T, b[copy]) for w, b in split(weights, sizes, copies)]
+
+class Layers:
+    """One network, for batches. It follows changes to `weights`."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.weights = np.zeros(weight_count(sizes), np.float32)
+        *self._hidden, self._last = [(w[0].T, b[0]) for w, b in split(self.weights, sizes)]
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """(inputs,) or (batch, inputs), in float32."""

@@ -6,6 +6,7 @@ from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from crl_shield.errors import InputError
 
@@ -92,6 +93,9 @@ class Observations:
         self.adapt(np.empty((0, self.size)))
 
     def standardise(self, vectors: np.ndarray) -> np.ndarray:
-        scores = vectors - self._mean
-        scores *= self._gain
-        return np.minimum(np.maximum(scores, -CLIP, out=scores), CLIP, out=scores)
+        return _standardised(vectors, self._mean, self._gain)
+
+
+@njit(cache=True)
+def _standardised(vectors: np.ndarray, mean: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum((vectors - mean) * gain, -CLIP), CLIP)

@@ -198,12 +198,12 @@ class PDQN:
         self._owed -= updates
         if learner.device.type != "cpu":
             self._copy_policy()
-        if not math.isfinite(self.policy.critic.weights[-1]):
+        if not math.isfinite(self.policy.critic[-1]):
             raise ShieldError(f"learning has diverged at step {self.steps}: lower critic_rate")
 
     def _copy_policy(self) -> None:
-        self.policy.actor.weights[:] = self.learner.actor.target.cpu().numpy()
-        self.policy.critic.weights[:] = self.learner.critic.target.cpu().numpy()
+        self.policy.actor[:] = self.learner.actor.target.cpu().numpy()
+        self.policy.critic[:] = self.learner.critic.target.cpu().numpy()
 
     def _scalars(self) -> dict[str, float]:
         critic, actor = self.learner.losses()

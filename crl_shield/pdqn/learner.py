@@ -16,7 +16,7 @@ import numpy as np
 from crl_shield.neural.actions import Actions
 from crl_shield.neural.network import Network, Tensor, find_device, torch
 from crl_shield.neural.observations import Observations
-from crl_shield.pdqn.policy import layer_sizes
+from crl_shield.pdqn.policy import layer_sizes, passes
 from crl_shield.pdqn.replay import Replay
 from crl_shield.pdqn.settings import PDQNSettings
 
@@ -38,7 +38,7 @@ class Learner:
         self.critic = Network(critic, settings.critics, rng, device)
         self.reward_gain = 1.0
         self._s, self._n = observations.size, actions.n
-        sees = actions.owns if settings.multi_pass else np.ones((1, actions.size), "f")
+        sees = passes(actions, settings.multi_pass)
         self._sees = np.hstack([np.ones((len(sees), self._s), "f"), sees])
         """For each pass, the inputs that are not set to 0."""
         self._passes = torch.from_numpy(self._sees.T[:, :, None].copy()).to(device)
@@ -54,6 +54,7 @@ class Learner:
         """ℓ(ω) of the first Q-network and ℓ(θ), as last computed, in scaled rewards."""
         return float(self._errors[0].square().mean() / 2), -float(self._values[0].sum(0).mean())
 
+    @torch.inference_mode()
     def update(self, replay: Replay, bonus: float = 0.0) -> None:
         """`bonus` is added to the value of every state that has a future."""
         settings, rows = self._settings, replay.rows

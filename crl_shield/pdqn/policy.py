@@ -1,4 +1,4 @@
-"""A P-DQN policy in NumPy. It needs neither torch nor Gymnasium."""
+"""A P-DQN policy. It needs neither torch nor Gymnasium."""
 
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,9 @@ import numpy as np
 from crl_shield.archive import POLICY
 from crl_shield.errors import InputError
 from crl_shield.neural.actions import Actions
-from crl_shield.neural.layers import Layers
+from crl_shield.neural.layers import checked
 from crl_shield.neural.observations import Observations
-
-ONE = np.float32(1)
+from crl_shield.pdqn import kernels
 
 
 def layer_sizes(
@@ -22,8 +21,13 @@ def layer_sizes(
     return [s, *hidden, x], [s + x, *hidden, actions.n]
 
 
+def passes(actions: Actions, multi_pass: bool) -> np.ndarray:
+    """For each pass through the Q-network, the parameters that are not set to 0."""
+    return actions.owns if multi_pass else np.ones((1, actions.size), np.float32)
+
+
 def check_mask(mask: Any, n: int) -> np.ndarray:
-    allowed = np.asarray(mask, bool)
+    allowed = np.array(mask, bool)
     if allowed.shape != (n,) or not allowed.any():
         raise InputError(f"an action mask has {n} entries and allows an action, unlike {mask!r}")
     return allowed
@@ -47,10 +51,13 @@ class Policy:
         self.about: dict[str, Any] = {}
         self.reward_gain = 0.0
         """What rewards are multiplied by in Q's values; 0 until learning has begun."""
-        actor_sizes, critic_sizes = layer_sizes(observations, actions, shape["hidden"])
-        self.actor = Layers(actor, actor_sizes)
-        self.critic = Layers(critic, critic_sizes, shape["critics"])
-        self._passes = np.hstack([np.ones((actions.n, observations.size), "f"), actions.owns])
+        sizes, copies = layer_sizes(observations, actions, shape["hidden"]), int(shape["critics"])
+        self.actor, self.critic = checked(actor, sizes[0]), checked(critic, sizes[1], copies)
+        """The weights, which it goes on sharing with whoever trains them."""
+        self._critic = critic, np.array(sizes), copies, passes(actions, shape["multi_pass"])
+        self._everything = np.ones(actions.n, bool)
+        blank = np.zeros(observations.size, np.float32)  # compile now, and not while driving
+        actions.action(0, self.best_of(blank, 0, self.choose(blank, None)[1][None]))
 
     def predict(self, observation: Any, mask: Any = None) -> Any:
         """The best action, as a member of the action space. `mask` is true for those allowed."""
@@ -58,19 +65,14 @@ class Policy:
         return self.actions.action(*self.choose(self.observations.flatten(observation), allowed))
 
     def choose(self, vector: np.ndarray, allowed: np.ndarray | None) -> tuple[int, np.ndarray]:
-        s = self.observations.standardise(vector)
-        x = self.actor(s)
-        np.minimum(np.maximum(x, -ONE, out=x), ONE, out=x)
-        both = np.concatenate((s, x))
-        multi_pass = self.shape["multi_pass"]
-        q = self.critic(both * self._passes).diagonal() if multi_pass else self.critic(both)
-        return int((q if allowed is None else np.where(allowed, q, -np.inf)).argmax()), x
+        s, x = self.observations.standardise(vector), np.empty(self.actions.size, np.float32)
+        allowed = self._everything if allowed is None else allowed
+        return kernels.choose(self.actor, *self._critic, s, allowed, x), x
 
     def best_of(self, vector: np.ndarray, k: int, candidates: np.ndarray) -> np.ndarray:
         """The row of parameters with the highest Q for choice k."""
-        s = np.tile(self.observations.standardise(vector), (len(candidates), 1))
-        both = np.hstack((s, candidates)) * (self._passes[k] if self.shape["multi_pass"] else ONE)
-        return np.asarray(candidates[self.critic(both)[:, k].argmax()])
+        s = self.observations.standardise(vector)
+        return np.asarray(candidates[kernels.best_of(*self._critic, s, k, candidates)])
 
     def contents(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header = {
@@ -80,7 +82,7 @@ class Policy:
             "about": self.about,
             "reward_gain": self.reward_gain,
         }
-        weights = {"actor": self.actor.weights, "critic": self.critic.weights}
+        weights = {"actor": self.actor, "critic": self.critic}
         return header, {**weights, "moments": self.observations.moments}
 
     def save(self, path: str | Path) -> None:

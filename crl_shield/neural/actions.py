@@ -56,7 +56,7 @@ class Actions:
         places = _slices([math.prod(shape) for shape, _ in layout["boxes"]])
         self._boxes = [(place, *box) for place, box in zip(places, layout["boxes"], strict=True)]
         kinds = {kind if len(shape) == 1 else None for shape, kind in layout["boxes"]}
-        self._dtype = np.dtype(*kinds) if len(kinds) == 1 and None not in kinds else None
+        self._dtype = np.dtype(next(iter(kinds))) if len(kinds) == 1 and None not in kinds else None
         """Of all the Boxes, if they are vectors of one type, which are quicker to fill."""
         self._table = np.stack([self._middle, self._half, self._low, self._high], axis=1)
         self._sources = np.full((self.n, len(self._low)), -1)

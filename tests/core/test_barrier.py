@@ -228,3 +228,12 @@ def test_a_grid_must_rise_through_zero(tmp_path, grid):
     replace(blank(), turn_rates=np.array(grid, float), **cut).save(tmp_path / "b.npz")
     with pytest.raises(InputError, match=r"must rise symmetrically to limits\.angular"):
         EnvelopeBarrier.load(tmp_path / "b.npz")
+
+
+def test_the_digest_follows_the_content_and_shrinking_spares_the_zone(tmp_path):
+    barrier, shrunk = shipped(), shipped().shrunk(0.2)
+    barrier.having_learned(7).merged(barrier.having_learned(3)).save(tmp_path / "b.npz")
+    loaded = EnvelopeBarrier.load(tmp_path / "b.npz")
+    assert loaded.learned_seeds == (3, 7)
+    assert loaded.digest() == barrier.digest() == barrier.shrunk(0).digest() != shrunk.digest()
+    assert shrunk.sweeps - barrier.zone == pytest.approx(0.8 * (barrier.sweeps - barrier.zone))

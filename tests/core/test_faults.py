@@ -162,10 +162,10 @@ def test_after_a_jump_in_odometry_it_waits_for_a_new_scan(pose, reset):
 
 def test_an_internal_error_stops_the_robot_and_is_logged(caplog):
     scene = Scene().sense()
-    tables, scene.shield.tables = scene.shield.tables, None
+    tables, scene.shield._learned = scene.shield._learned, None
     assert scene.ask(1.0)[:3] == (0, 0, Reason.INTERNAL_ERROR)
     assert "TypeError" in caplog.text
-    scene.shield.tables = tables
+    scene.shield._learned = tables
     assert scene.ask(1.0).reason is Reason.SAFE
 
 
@@ -237,9 +237,9 @@ def test_the_core_imports_no_ros_simulator_or_torch():
 def test_the_stop_after_an_error_is_remembered_as_sent():
     scene = Scene().sense()
     scene.ask(0.3)
-    scene.sense().shield.tables, tables = None, scene.shield.tables
+    scene.sense().shield._learned, tables = None, scene.shield._learned
     scene.ask(0.3)
-    scene.shield.tables = tables
+    scene.shield._learned = tables
     assert scene.roll(0, 0, 0.14).shield.inputs.motion.bounds() == (0, 0, 0, 0)
 
 

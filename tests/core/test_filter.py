@@ -279,3 +279,20 @@ def test_standing_still_needs_no_evidence():
     assert Scene(wall(0.5), barrier=barrier).sense().ask(0.0).margin == pytest.approx(
         0.457, abs=0.003
     )
+
+
+def test_the_envelope_on_display_grows_with_a_command_and_keeps_the_margin():
+    shield = Scene().sense().shield
+    at_rest, ahead = shield.envelope(), shield.envelope((1.0, 0.0))
+    assert at_rest == pytest.approx(shield.barrier.zone + 0.04, abs=0.01)
+    assert (ahead >= at_rest).all() and ahead[0] > at_rest[0] + 0.25
+    assert not len(shield.inputs.obstacles.hidden)
+    shield.inputs.marks.add((0, 0, 0), (1.0, 0.0), shield.tables.zone)
+    assert shield.inputs.obstacles.hidden[:, 0] == pytest.approx(FRONT, abs=0.01)
+
+
+def test_in_shadow_mode_a_stop_is_not_taken_for_sent():
+    scene = Scene(shadow=True).sense()
+    scene.ask(1.0)
+    scene.shield.stop(scene.now + 0.01, Reason.INACTIVE)
+    assert scene.sense(after=0.14).sense(after=0.1).shield.inputs.motion.bounds()[1] == 1.0

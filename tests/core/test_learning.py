@@ -319,3 +319,12 @@ def test_a_little_overshoot_beside_a_large_slip_adds_no_lag():
     velocities = np.tile((end[0] / 0.4, 0, 0.25), (2, 1))
     stop = Stop(Span(0.4, 0.4, 0, 0), times, np.array([(0, 0, 0), end]), velocities)
     assert not learn_stop(tables, stop, profile_of().shield).lag.any()
+
+
+def test_what_is_learned_in_the_background_is_taken_up_between_calls():
+    scene = Scene(background=True).sense()
+    before, slower = scene.shield.tables, shipped().copy()
+    slower.lag += 0.5
+    scene.shield.use(slower)
+    assert scene.shield.tables is before and scene.shield.barrier is slower
+    assert scene.sense().shield.tables.barrier is slower

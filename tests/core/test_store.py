@@ -55,7 +55,7 @@ def test_only_the_last_steps_are_kept(tmp_path):
     scene, store = restarted(tmp_path)
     (tmp_path / ".left.draft").touch()
     for _ in range(KEPT + 2):
-        scene.shield.tables = scene.shield.tables._replace(barrier=shipped().copy())
+        scene.shield._learned = scene.shield.tables._replace(barrier=shipped().copy())
         store.sync()
     assert sorted(int(path.stem[-6:]) for path in tmp_path.iterdir()) == list(range(3, KEPT + 3))
 

@@ -1,6 +1,7 @@
 """Faults injected into a running shield_node, and kills while it saves."""
 
 import argparse
+import itertools
 import json
 import math
 import subprocess
@@ -131,11 +132,12 @@ def inject_faults(count: int, seed: int) -> dict[str, object]:
 def save_for_ever(folder: Path) -> None:
     shield = Shield("jackal")
     store = Store(shield, folder)
-    print(flush=True)
-    while True:
+    for saves in itertools.count():
+        if saves == 1:
+            print(flush=True)
         barrier = shield.barrier.copy()
         barrier.lag += 1e-6
-        shield.tables = shield.tables._replace(barrier=barrier)  # spend the time on saving
+        shield._learned = shield.tables._replace(barrier=barrier)  # spend the time on saving
         shield.damage_count += 1
         store.sync()
 

@@ -1,6 +1,6 @@
 """The trips of trips.py over ROS: dsgda_node, pdqn_node, shield_node and sim_node.
 
-python benchmarks/stack.py MAP.yaml [--trips 100] [--speed 5]
+python benchmarks/stack.py MAP.yaml [--trips 100] [--speed 6]
 """
 
 import argparse
@@ -73,7 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("map", type=Path)
     parser.add_argument("--trips", type=int, default=100)
-    parser.add_argument("--speed", type=float, default=5)
+    parser.add_argument("--speed", type=float, default=6)
     parser.add_argument("--online", action="store_true", help="pdqn_node trains as it drives")
     parser.add_argument("--seed", type=int, default=7)
     args = parser.parse_args()

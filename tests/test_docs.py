@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from crl_shield import Reason, parameters
-from crl_shield.cli.main import parser
+from crl_shield.cli.arguments import parser
 from crl_shield.navigation.budgets import Budgets, load_budgets
 from crl_shield.pdqn.settings import PDQNSettings
 from crl_shield.profile import Profile, load_profile

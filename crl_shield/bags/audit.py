@@ -8,6 +8,7 @@ from typing import Any
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.calls import Call, Rerun, from_topics
 from crl_shield.bags.sources import find_sources
+from crl_shield.bags.storage import absolute
 from crl_shield.bags.timeline import Timeline
 from crl_shield.errors import InputError
 from crl_shield.profile import Profile
@@ -47,6 +48,13 @@ class Audit:
         if self._rerun:
             self.shield, self.topics = self._rerun.shield, {"journal": Rerun.topics(bag)[0]}
             self._repeat(self._rerun, Timeline(self.shield, window), row)
+            inlet = absolute(profile.topics.cmd_vel_in.lstrip("~"))
+            recorded = sum(n for topic, n in (bag.declared or {}).items() if topic.endswith(inlet))
+            if recorded > self.commands:
+                self.notes.append(
+                    f"The journal has {self.commands} of the bag's {recorded} commands. The others "
+                    "came before it began, or gave way to newer ones; --what-if takes them all."
+                )
         else:
             sources = find_sources(bag, profile, named)
             self.notes += sources.notes

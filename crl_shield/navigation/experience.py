@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +22,22 @@ RESERVE = 0.05
 """Trips aim this far below a budget, so that their running mean stays under it."""
 
 
+class Ledger(NamedTuple):
+    """Budgets bound the mean over trips, so an overrun is owed by the trips that follow."""
+
+    trips: int
+    spent: np.ndarray
+    owed: np.ndarray
+
+    @classmethod
+    def blank(cls, budgets: Budgets) -> "Ledger":
+        return cls(0, *np.zeros((2, len(budgets.names))))
+
+    def after(self, costs: np.ndarray, budgets: Budgets) -> "Ledger":
+        owed = np.maximum(self.owed + costs - (1 - RESERVE) * budgets.limits, 0)
+        return Ledger(self.trips + 1, self.spent + costs, owed)
+
+
 class Experience:
     """Rewards are negated costs. A file in `folder` holds it for this graph and these zones."""
 
@@ -30,7 +47,7 @@ class Experience:
         self.graph, self.budgets = graph, budgets
         cells, costs = len(graph.points), len(budgets.names)
         self.counts = Counts(cells + 1, STOP + 1, costs)
-        self.close_ledger()
+        self.ledger = Ledger.blank(budgets)
         self.allowed = np.pad(graph.ends >= 0, ((0, 1), (0, 1)))
         self.allowed[:, STOP] = True
         ends = np.pad(
@@ -58,23 +75,16 @@ class Experience:
             if self.counts.sums.shape != (2, *self._guess.shape):
                 raise InputError(f"{self.file}: learned on another map")
             if about and about.get("limits") == str(budgets.limits.tolist()):
-                self.trips, (self.spent, self.owed) = about["trips"], np.array(about["costs"])
+                self.ledger = Ledger(about["trips"], *np.array(about["costs"]))
 
     def save(self) -> None:
         if self.file:
             self.file.parent.mkdir(parents=True, exist_ok=True)
-            costs = [self.spent.tolist(), self.owed.tolist()]
+            costs = [self.ledger.spent.tolist(), self.ledger.owed.tolist()]
             limits = str(self.budgets.limits.tolist())
-            self.counts.save(self.file, {"limits": limits, "trips": self.trips, "costs": costs})
-
-    def close_ledger(self) -> None:
-        self.trips = 0
-        self.spent, self.owed = np.zeros((2, len(self.budgets.names)))
-
-    def close_trip(self, costs: np.ndarray) -> None:
-        """Budgets bound the mean over trips, so an overrun is owed by the trips that follow."""
-        self.trips, self.spent = self.trips + 1, self.spent + costs
-        self.owed = np.maximum(self.owed + costs - (1 - RESERVE) * self.budgets.limits, 0)
+            self.counts.save(
+                self.file, {"limits": limits, "trips": self.ledger.trips, "costs": costs}
+            )
 
     def estimate(self) -> Estimate:
         """Untried moves take their pace and their power from all the moves that have been tried."""

@@ -11,7 +11,7 @@ from crl_shield.errors import InputError, ShieldError
 from crl_shield.maps import Floor
 from crl_shield.messages import Odometry
 from crl_shield.navigation.budgets import Budgets
-from crl_shield.navigation.experience import Experience
+from crl_shield.navigation.experience import Experience, Ledger
 from crl_shield.navigation.graph import Graph, describe
 from crl_shield.navigation.planner import Plan, Request
 from crl_shield.navigation.route import Route
@@ -104,7 +104,7 @@ class Navigator:
 
     def end(self, state: State, why: str = "") -> None:
         if self.experience and self.state is State.DRIVING:
-            self.experience.close_trip(self.spent)
+            self.experience.ledger = self.experience.ledger.after(self.spent, self.budgets)
         if self._solving:
             self._solving.cancel()
         self.state, self.why, self.route, self._solving = state, why, None, None
@@ -112,7 +112,8 @@ class Navigator:
     def status(self) -> dict[str, Any]:
         """Per trip: each cost's budget, what the plan expects, its price, and what was measured."""
         plan = self.plan if self.state in (State.DRIVING, State.ARRIVED) else None
-        trips, budgets = self.experience.trips if self.experience else 0, self.budgets
+        budgets = self.budgets
+        trips, spent, _ = self.experience.ledger if self.experience else Ledger.blank(budgets)
         costs = {
             name: {
                 "unit": budgets.units[i],
@@ -120,9 +121,7 @@ class Navigator:
                 "expected": float(plan.expected[i]) if plan else None,
                 "price": float(plan.prices[i]) if plan else None,
                 "this_trip": float(self.spent[i]),
-                "mean": float(self.experience.spent[i] / trips)
-                if self.experience and trips
-                else None,
+                "mean": float(spent[i] / trips) if trips else None,
             }
             for i, name in enumerate(budgets.names)
         }

@@ -56,7 +56,7 @@ class Request:
         self._start, self._goal, self._budgets = start, goal, experience.budgets
         self._warm = last.result if last and (last.start, last.goal) == (start, goal) else None
         self._limited = np.flatnonzero(np.isfinite(self._budgets.limits))
-        self._owed = experience.owed[self._limited]
+        self._owed = experience.ledger.owed[self._limited]
         self._estimate = estimate = experience.estimate()
         seconds = estimate.rewards[TIME]
         self._typical = -seconds[seconds < 0].mean() if seconds.any() else 1.0

@@ -33,6 +33,11 @@ class DamageRule:
         if any(isinstance(value, str) != ("string" in element) for value in source.values):
             raise InputError(f"damage.values: {source.field} holds values of type {element}")
 
+    def hears(self, topic: str, kind: str) -> bool:
+        """Whether this is its topic, in any namespace."""
+        named = topic.endswith("/" + self.source.topic.lstrip("~/"))
+        return named and kind.endswith(f"/{self.message_type.__name__}")
+
     def __call__(self, message: Any) -> bool:
         """Whether the message reports damage."""
         self.heard = True

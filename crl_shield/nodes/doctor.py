@@ -129,7 +129,7 @@ class _Doctor(Node):
         rename = "start its node, or name the right topic in the profile"
         if link.role == "output":
             listeners = self.get_subscriptions_info_by_topic(link.topic)
-            if all(each.node_name == self.get_name() for each in listeners):
+            if all(each.node_name in (self.get_name(), "record_node") for each in listeners):
                 yield Finding("no_base", f"nobody subscribes to {link.topic}", rename)
         elif not self.count_publishers(link.topic):
             yield Finding("no_publisher", f"nobody publishes {link.topic} ({link.role})", rename)

@@ -40,6 +40,10 @@ class JournalTopic:
             self.restate()
         self._listeners, self._journal.on = listeners, listeners > 0
 
+    def suspend(self) -> None:
+        """Until the next `look`."""
+        self._listeners, self._journal.on = 0, False
+
     def flush(self) -> None:
         if page := self._journal.page():
             self._pages.publish(UInt8MultiArray(data=array.array("B", page)))

@@ -1,6 +1,7 @@
 """The recorder. It never decodes a message, but for those that may report damage."""
 
 import time
+from dataclasses import astuple
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +12,12 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 
-from crl_shield import readers
 from crl_shield.bags.writer import BagWriter
 from crl_shield.errors import InputError, ShieldError
 from crl_shield.nodes import common, definitions
-from crl_shield.nodes.damage import message_class
+from crl_shield.nodes.damage import DamageRule, message_class
 from crl_shield.parameters import RecordParameters
-from crl_shield.profile import DamageSource, load_profile
+from crl_shield.profile import load_profile
 
 USUAL = {
     "Bool", "Clock", "DiagnosticArray", "Int32", "LaserScan", "OccupancyGrid", "Odometry", "Path",
@@ -43,7 +43,7 @@ class _Polled(ReentrantCallbackGroup):
 class _Tap(NamedTuple):
     subscription: Any
     policies: tuple[Any, Any]
-    damage: DamageSource | None
+    damage: DamageRule | None
 
 
 class RecordNode(Node):
@@ -52,7 +52,10 @@ class RecordNode(Node):
     ) -> None:
         super().__init__("record_node", namespace=namespace)
         self._settings = settings = settings or common.declare(self, RecordParameters)
-        self._damage = load_profile(settings.robot).damage
+        profile, resolve = load_profile(settings.robot), self.resolve_topic_name
+        self._rules = [DamageRule(source) for source in profile.damage]
+        sensors = [each.topic for each in profile.lidar] + [each.topic for each in profile.damage]
+        self._own = SHARED | {*map(resolve, (*astuple(profile.topics), *sensors))}
         self._named = {
             self.resolve_topic_name(name) for name in settings.topics.replace(",", " ").split()
         }
@@ -68,15 +71,13 @@ class RecordNode(Node):
     def _discover(self) -> None:
         space = self.get_namespace().rstrip("/") + "/"
         for topic, (kind, *_) in self.get_topic_names_and_types():
-            damage = next(
-                (s for s in self._damage if topic.endswith("/" + s.topic.lstrip("~/"))), None
-            )
+            damage = next((rule for rule in self._rules if rule.hears(topic, kind)), None)
             usual = kind.split("/")[-1] in USUAL or damage or topic.endswith("/journal")
-            mine = (topic.startswith(space) or topic in SHARED) and (usual or self._settings.all)
+            mine = (topic.startswith(space) or topic in self._own) and (usual or self._settings.all)
             if (mine or topic in self._named) and topic not in self._refused:
                 self._tap(topic, kind, damage)
 
-    def _tap(self, topic: str, kind: str, damage: DamageSource | None) -> None:
+    def _tap(self, topic: str, kind: str, damage: DamageRule | None) -> None:
         """Ask for no more than every publisher offers, or some would not be heard."""
         publishers = [
             each for each in self.get_publishers_info_by_topic(topic) if each.topic_type == kind
@@ -90,7 +91,7 @@ class RecordNode(Node):
         if not offers or (tap and (reliability, durability) == asked):
             return
         try:
-            message = tap.subscription.msg_type if tap else message_class(kind)
+            message, definition = message_class(kind), definitions.definition(kind)
         except InputError:
             self._refused.add(topic)
             self.get_logger().warning(f"{topic} is not recorded: {kind} is not installed")
@@ -100,7 +101,7 @@ class RecordNode(Node):
             self.destroy_subscription(tap.subscription)
         else:
             digest, qos = definitions.type_hash(publishers[0]), [*map(definitions.offer, offers)]
-            self.writer.add_topic(topic, kind, definitions.definition(kind), qos, digest)
+            self.writer.add_topic(topic, kind, definition, qos, digest)
         wanted = QoSProfile(depth=QUEUE, reliability=reliability, durability=durability)
         subscription = self.create_subscription(
             message, topic, print, wanted, callback_group=self._group, raw=True
@@ -115,14 +116,8 @@ class RecordNode(Node):
                 found := subscription.handle.take_message(subscription.msg_type, True)
             ):
                 data, info = found
-                taken.append(
-                    (
-                        info["received_timestamp"] or time.time_ns(),
-                        topic,
-                        data,
-                        info["source_timestamp"],
-                    )
-                )
+                received = info["received_timestamp"] or time.time_ns()
+                taken.append((received, topic, data, info["source_timestamp"]))
         return taken
 
     def _write(self, messages: list[Taken]) -> bool:
@@ -131,14 +126,8 @@ class RecordNode(Node):
         for received, topic, data, sent in sorted(messages, key=itemgetter(0)):
             self.writer.write(topic, received, data, sent)
             tap = self._taps[topic]
-            if (
-                tap.damage
-                and not damaged
-                and tap.subscription.msg_type.__name__ == tap.damage.type.split("/")[-1]
-            ):
-                damaged = readers.is_damage(
-                    deserialize_message(data, tap.subscription.msg_type), tap.damage
-                )
+            if tap.damage and not damaged:
+                damaged = tap.damage(deserialize_message(data, tap.damage.message_type))
         return damaged
 
     def _collect(self) -> None:

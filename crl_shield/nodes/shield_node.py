@@ -170,7 +170,7 @@ class ShieldNode(LifecycleNode):
         self._halt(Reason.INACTIVE)
         self._active = False
         self._shield.forget_command()
-        self._journal.restate()
+        self._journal.suspend()
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, _: Any) -> Any:

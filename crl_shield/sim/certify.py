@@ -138,7 +138,9 @@ def certify(
         )
     make_worker = partial(Examiner, profile, barrier, world, seed)
     with (
-        keeping(as_values(profile), barrier.digest(), world_digest(world), seed) as finished,
+        keeping(
+            as_values(profile), barrier.digest(), world_digest(world), seed, episodes
+        ) as finished,
         Crew(make_worker, where, episodes + search.GENERATION * bool(trials)) as crew,
     ):
         jobs = {number: Job(number) for number in range(episodes)}

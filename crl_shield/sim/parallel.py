@@ -5,11 +5,13 @@ import multiprocessing
 import os
 import pickle
 import signal
+import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from tqdm import tqdm
 
@@ -87,8 +89,11 @@ class _Cluster:
         import ray
 
         try:
+            target = urlsplit("//" + where.ray.removeprefix("ray://"))
+            if target.port:  # Ray itself would go on trying for many minutes
+                socket.create_connection((target.hostname, target.port), 10).close()
             ray.init(where.ray, log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError) as error:
+        except (OSError, ValueError) as error:
             raise InputError(f"--ray: no cluster answers at {where.ray}: {error}") from error
         self.size = where.workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
         self._recipe, self.close = ray.put(pickle.dumps(make_worker)), ray.shutdown

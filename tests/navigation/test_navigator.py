@@ -65,9 +65,12 @@ def test_trips_keep_to_a_budget_that_the_shortest_route_breaks(tmp_path):
 
     learner.experience.save()
     again = navigator(("below", BELOW, 0.7), folder=tmp_path).know(EAST)
-    assert (again.trips, again.counts.visits.sum()) == (30, learner.experience.counts.visits.sum())
+    assert (again.ledger.trips, again.counts.visits.sum()) == (
+        30,
+        learner.experience.counts.visits.sum(),
+    )
     loosened = planned(navigator(("below", BELOW, 1000), folder=tmp_path))
-    assert loosened.experience.trips == 0
+    assert loosened.experience.ledger.trips == 0
     assert loosened.plan.expected[0] == pytest.approx(free[1].costs[0], rel=0.35)
     assert not navigator(("above", ABOVE, 1), folder=tmp_path).know(WEST).counts.visits.any()
 

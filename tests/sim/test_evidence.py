@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from scenes import shipped
 
 from crl_shield.barrier.envelope import EnvelopeBarrier
 from crl_shield.cli.main import main
+from crl_shield.errors import InputError
 from crl_shield.profile import load_profile
 from crl_shield.sim import certify as certifying
 from crl_shield.sim.certify import Examiner, Job, certify
@@ -91,14 +93,14 @@ def test_an_interrupted_run_goes_on_where_it_was(alone, tmp_path, monkeypatch):
         "certify",
         "jackal",
         "--episodes",
-        "3000",
+        "45",
         "--seed",
         "3",
         "--workers",
         "1",
     ]
     with subprocess.Popen([sys.executable, *words], cwd=tmp_path, stderr=subprocess.DEVNULL) as run:
-        while kept() < 30 and run.poll() is None:
+        while kept() < 10 and run.poll() is None:
             time.sleep(0.05)
         run.send_signal(signal.SIGKILL)
     done, rerun, call = kept(), [], Examiner.__call__
@@ -106,7 +108,7 @@ def test_an_interrupted_run_goes_on_where_it_was(alone, tmp_path, monkeypatch):
         certifying.Examiner, "__call__", lambda self, job: rerun.append(job) or call(self, job)
     )
     assert certify(JACKAL, shipped(), 45, 3, where=Where(1)) == alone
-    assert rerun == [Job(number) for number in range(done, 45)]
+    assert 10 <= done < 45 and rerun == [Job(number) for number in range(done, 45)]
     assert not list((tmp_path / "cache").rglob("*.sqlite*"))
 
 
@@ -116,6 +118,9 @@ def test_a_ray_cluster_with_a_killed_worker_gives_the_same(alone):
         pytest.skip(
             "Ray probes the network: run this where there is only loopback, as .ci/run does"
         )
+    with pytest.raises(InputError, match="no cluster answers"), socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        certify(JACKAL, shipped(), 1, 3, where=Where(ray=f"127.0.0.1:{unused.getsockname()[1]}"))
     with two_nodes() as (address, pid), killing(pid, b"ray::_work", 1) as killed:
         assert certify(JACKAL, shipped(), 45, 3, where=Where(ray=address)) == alone
     assert killed

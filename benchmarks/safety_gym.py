@@ -52,7 +52,8 @@ def shielded(task: str, seed: int, steps: int) -> dict:
 
     env = ShieldWrapper(tally := make(task), seed=seed)
     scaled = VecNormalize(DummyVecEnv([lambda: env]))
-    settings = {"n_steps": 2000, "batch_size": 250, "learning_rate": 1e-3, "gamma": 0.98}
+    settings = {"n_steps": 2000, "batch_size": 250, "gamma": 0.98}
+    settings["learning_rate"] = lambda left: 1e-3 * left
     model = PPO("MlpPolicy", scaled, seed=seed, **settings).learn(steps)
     training, env.frozen = {"steps": tally.steps, "violations": tally.violations}, True
     return training | final(
@@ -131,7 +132,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", choices=runs)
     parser.add_argument("--task", default="SafetyBallCircle-v0")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[4, 5, 6])
     parser.add_argument("--steps", type=int, default=300_000)
     args = parser.parse_args()
     warnings.simplefilter("ignore")

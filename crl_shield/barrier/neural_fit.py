@@ -20,6 +20,8 @@ from crl_shield.neural.observations import Observations
 
 GAMMA, DAMAGE = 0.99, 0.2
 BATCH, STEPS, SAMPLE, IMAGINED = 192, 120, 8000, 1500
+RATE, SETTLED = 3e-3, 5e-4
+"""Adam's step at first, and after many rounds, so that the learner's world stops shifting."""
 DECAY = {"motion": 0.2, "damage": 0.05, "outlook": 0.0}
 """Of the weights. Away from the data, it leaves the motion linear and damage's edge straight."""
 SPARSITY = 0.9
@@ -49,6 +51,7 @@ class Fitter:
             observations,
             np.random.default_rng(seed),
         )
+        self._rate = RATE
         cpu = torch.device("cpu")
         self._networks = {
             name: Network(sizes, 1, self._rng, cpu) for name, sizes in model.sizes.items()
@@ -78,6 +81,7 @@ class Fitter:
         pools = usual, tuple(pool for pool in telling if len(pool))
         with small_batches(), torch.inference_mode():
             for _ in range(rounds):
+                self._rate = SETTLED + (self._rate - SETTLED) * 0.97
                 moves, hits = (self._draw(seen, each) for each in pools)
                 self._fit_motion(*moves)
                 self._fit_damage(*hits)
@@ -115,7 +119,10 @@ class Fitter:
         for step, picks in enumerate(
             torch.from_numpy(self._rng.integers(len(rows), size=(steps, BATCH)))
         ):
-            batch, rate = rows.index_select(0, picks).T.contiguous(), 3e-3 * (1 - step / steps)
+            batch, rate = (
+                rows.index_select(0, picks).T.contiguous(),
+                self._rate * (1 - step / steps),
+            )
             run = Network.run(network.online, batch[:width])
             network.backward(run, slope(run[-1], batch[width:]) / BATCH)
             network.descend(rate, 1.0)

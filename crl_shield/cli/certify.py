@@ -23,40 +23,31 @@ CERTIFICATE = {"format": "crl_shield certificate", "version": 1}
 
 
 def run(args: Namespace) -> Report:
-    kind = (
-        args.barrier
-        and BARRIER.read(Path(args.barrier).expanduser(), "envelope", "neural", "tabular")[0][
-            "kind"
-        ]
-    )
-    name = Path(args.robot).stem.replace(":", ".") + ".control" * bool(
-        args.empty_barrier or args.shrink
-    )
-    output = writable(
-        args.output or Path(f"{name}.certificate.json"), replace=not args.output or args.force
-    )
-    if kind in ("neural", "tabular"):
+    path, kind = Path(args.barrier).expanduser(), "envelope"
+    if args.barrier:
+        kind = BARRIER.read(path, "envelope", "neural", "tabular")[0]["kind"]
+    name = Path(args.robot).stem.replace(":", ".")
+    name += ".control" if args.empty_barrier or args.shrink else ""
+    output = args.output or Path(f"{name}.certificate.json")
+    output = writable(output, replace=args.force or not args.output)
+    if kind == "envelope":
+        path, report = _robot(args, load_profile(args.robot), output.with_name(f"{name}.failures"))
+    else:
         from crl_shield.cli.certify_env import examine
 
-        path, (values, text, status) = Path(args.barrier).expanduser(), examine(args, kind)
-    else:
-        path, (values, text, status) = _robot(
-            args, load_profile(args.robot), output.with_name(f"{name}.failures")
-        )
-    values["barrier"] = {
-        "file_sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
-        **values.get("barrier", {}),
-    }
-    values = {
+        report = examine(args, kind)
+    values: dict[str, Any] = {
         **CERTIFICATE,
-        "passed": not status,
-        **values,
+        "passed": not report.status,
+        **report.values,
         "seed": args.seed,
-        "release": version("crl_shield"),
     }
+    values["release"] = version("crl_shield")
+    values.setdefault("barrier", {})["file_sha256"] = hashlib.sha256(path.read_bytes()).hexdigest()
     with replacing(output) as file:
         file.write(json.dumps(values, indent=1).encode())
-    return Report({**values, "certificate": str(output)}, f"{text}\ncertificate: {output}", status)
+    text = f"{report.text}\ncertificate: {output}"
+    return Report({**values, "certificate": str(output)}, text, report.status)
 
 
 def _totals(episodes: list["Episode"]) -> dict[str, float]:
@@ -82,13 +73,8 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
 
     barrier = load_barrier(profile, path := find_barrier(profile, args.barrier))
     barrier = barrier.emptied() if args.empty_barrier else barrier.shrunk(args.shrink)
-    trials = (
-        args.search
-        if args.search is not None
-        else math.inf
-        if args.search_minutes
-        else args.episodes / 3
-    )
+    trials = math.inf if args.search_minutes else args.episodes / 3
+    trials = trials if args.search is None else args.search
     limits = {"trials": trials, "minutes": args.search_minutes or math.inf}
     result = certify(
         profile,

@@ -95,10 +95,8 @@ class Request:
         )
 
     def _arriving(self, problem: Problem, warm: Result | None) -> Result:
-        if (
-            problem.thresholds > 0
-        ).any():  # a margin larger than its budget; costs are not negative
-            problem.thresholds = np.minimum(problem.thresholds, 0)
+        # A margin may be larger than its budget, but no cost is below 0.
+        problem.thresholds = np.minimum(problem.thresholds, 0)
         result = solve(problem, warm, TOLERANCE)
         given_up = np.delete(result.occupancy[:-1, STOP], self._goal).sum() / (1 - GAMMA)
         if given_up > SELDOM:

@@ -21,11 +21,9 @@ class Integrator(gymnasium.Env):
 
     def step(self, action):
         a = float(np.clip(action[0], -1, 1))
-        self.x, self.v, self.steps = (
-            self.x + DT * (self.v + DT * a / 2),
-            self.v + DT * a,
-            self.steps + 1,
-        )
+        self.x = self.x + DT * (self.v + DT * a / 2)
+        self.v = self.v + DT * a
+        self.steps = self.steps + 1
         hit = abs(self.x) > 1
         return (
             np.array([self.x, self.v], np.float32),

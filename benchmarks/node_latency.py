@@ -49,10 +49,8 @@ def main() -> None:
     from crl_shield.nodes.common import write_odometry, write_scan
 
     profile, rng = load_profile("jackal"), np.random.default_rng(0)
-    lidar, room = (
-        SimulatedLidar(replace(profile.lidar[0], beams=args.beams), 0),
-        World(np.array(walls(1.8, 3))),
-    )
+    lidar = SimulatedLidar(replace(profile.lidar[0], beams=args.beams), 0)
+    room = World(np.array(walls(1.8, 3)))
     scan = write_scan(lidar.scan(room, room.start, 0, rng))
     odometry = write_odometry(Odometry(0.0, 0.0, 0.0, 0.0, 0.0), OdometryMessage())
 

@@ -100,10 +100,8 @@ class RemoteShield(Peer):
         def output(kind: Any, topic: str) -> Any:
             return common.publisher(self.node, kind, topic, common.LISTEN_TO_ALL)
 
-        self._clock, self._odom = (
-            output(Clock, "clock"),
-            output(OdometryMessage, profile.topics.odom),
-        )
+        self._clock = output(Clock, "clock")
+        self._odom = output(OdometryMessage, profile.topics.odom)
         self._scans = [output(LaserScan, lidar.topic) for lidar in profile.lidar]
         self._damage = output(Bool, "damage")
         self._command = output(self._twist, profile.topics.cmd_vel_in)

@@ -72,10 +72,8 @@ def lagrangian(task: str, seed: int, steps: int) -> dict:
     agent = PPOLagAgent(
         tallies[0], DummyLogger(), cost_limit=0, thread=1, seed=seed, max_grad_norm=0.5
     )
-    envs, per_collect = (
-        DummyVectorEnv([lambda t=t: t for t in tallies]),
-        20 * tallies[0].spec.max_episode_steps,
-    )
+    envs = DummyVectorEnv([lambda t=t: t for t in tallies])
+    per_collect = 20 * tallies[0].spec.max_episode_steps
     quiet = {"save_ckpt": False, "verbose": False, "show_progress": False}
     agent.learn(
         envs,

@@ -57,10 +57,8 @@ def storm_model(
 
 def storm_safe(model: object, states: int) -> object:
     """The states from which the least probability of reaching damage is 0. A graph search."""
-    everywhere, damaged = (
-        BitVector(states + 1, True),
-        BitVector(states + 1, [states]),
-    )
+    everywhere = BitVector(states + 1, True)
+    damaged = BitVector(states + 1, [states])
     return perform_prob01_min(model, everywhere, damaged)[0]
 
 

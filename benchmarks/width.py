@@ -78,10 +78,8 @@ def commands(folder: Path, rng: np.random.Generator) -> list[list[str]]:
         write(folder / "short", log.records),
         write(folder / "long", repeated(log.records, 10, 60)),
     )
-    maps, barrier = (
-        [building(folder, side) for side in (200, 2048)],
-        share() / "config/barriers/jackal.npz",
-    )
+    maps = [building(folder, side) for side in (200, 2048)]
+    barrier = share() / "config/barriers/jackal.npz"
     certify = "certify", "jackal", "--episodes", 3, "--search", 0, "--workers", 1, "--world"
     trip = "train", "dsgda", "--trips", 1, "--start", 2.5, 2.5, "--goal", 7.5, 7.5, "--map"
     return [

@@ -161,11 +161,9 @@ class CostInInfo(gymnasium.Env[Any, Any]):
     """For Safety-Gymnasium, whose step returns the cost as the third of six values."""
 
     def __init__(self, env: Any) -> None:
-        self.env, self.observation_space, self.action_space = (
-            env,
-            env.observation_space,
-            env.action_space,
-        )
+        self.env = env
+        self.observation_space = env.observation_space
+        self.action_space = env.action_space
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

@@ -158,10 +158,8 @@ class Bag(ExitStack):
         """Turns the topic's data into messages. One that is garbled becomes None, and a problem."""
         from crl_shield.bags.types import deserialiser
 
-        deserialise, cdr = (
-            deserialiser(topic, self.topics[topic]),
-            self.topics[topic].encoding == "cdr",
-        )
+        deserialise = deserialiser(topic, self.topics[topic])
+        cdr = self.topics[topic].encoding == "cdr"
 
         def decode(data: bytes) -> Any:
             try:

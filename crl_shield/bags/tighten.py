@@ -52,10 +52,8 @@ class Tightening:
 
     def _learn(self, shield: Shield) -> None:
         before = shield.barrier
-        delay, complete = (
-            shield.profile.shield.hold + before.dead_time,
-            shield.inputs.motion.resting,
-        )
+        delay = shield.profile.shield.hold + before.dead_time
+        complete = shield.inputs.motion.resting
         for stop in shield.lessons:
             if complete and isinstance(stop, Stop) and stop.plausible(before.radius, delay):
                 self.stops += 1

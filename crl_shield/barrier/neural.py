@@ -27,7 +27,7 @@ from crl_shield.neural.observations import Observations
 if TYPE_CHECKING:
     from crl_shield.barrier.neural_fit import Fitter
 
-MAX_CORNERS = 24
+MAX_VALUES, MAX_ACTIONS, MAX_CORNERS = 2000, 256, 24
 SHARES = np.linspace(0, 1, 9, dtype=np.float32)[1:, None, None]
 """Of the way from a refused action to a fallback."""
 
@@ -61,6 +61,11 @@ class NeuralBarrier:
 
     def _build(self, observations: Observations, actions: Actions, seed: int | None) -> None:
         self.observations, self.actions, self._seed = observations, actions, seed
+        if observations.size > MAX_VALUES or actions.n + actions.size > MAX_ACTIONS:
+            raise InputError(
+                f"a neural barrier takes up to {MAX_VALUES} observed values, and {MAX_ACTIONS} "
+                f"actions and parameters; not {observations.size} and {actions.n + actions.size}"
+            )
         self.model = Model(observations.size, _fallbacks(actions))
         self.seen = Transitions(observations.size, actions.n + actions.size)
         self.frozen = False

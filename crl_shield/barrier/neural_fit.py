@@ -46,11 +46,9 @@ def _logistic(outputs: Tensor, targets: Tensor) -> Tensor:
 
 class Fitter:
     def __init__(self, model: Model, observations: Observations, seed: int | None) -> None:
-        self._model, self._observations, self._rng = (
-            model,
-            observations,
-            np.random.default_rng(seed),
-        )
+        self._model = model
+        self._observations = observations
+        self._rng = np.random.default_rng(seed)
         self._rate = RATE
         cpu = torch.device("cpu")
         self._networks = {
@@ -62,9 +60,7 @@ class Fitter:
     def fit(self, seen: Transitions, rounds: int) -> None:
         model, counted = self._model, self._observations.moments[0, 0]
         surprises, new = seen.onsets * model.trained, seen.fitted()
-        if (
-            seen.count > 2 * counted and counted < 10_000
-        ):  # the units change, and with them all else
+        if seen.count > 2 * counted and counted < 10_000:  # new units, to which all must adapt
             self._observations.restore(np.zeros_like(self._observations.moments))
             self._observations.adapt(seen.rows[:, seen.s_next].astype(float))
             s, s_next = (
@@ -111,18 +107,14 @@ class Fitter:
         steps: int,
         shrink: Tensor | None = None,
     ) -> None:
-        network, rows, width = (
-            self._networks[name],
-            torch.from_numpy(np.hstack([inputs, targets])),
-            inputs.shape[1],
-        )
+        network = self._networks[name]
+        rows = torch.from_numpy(np.hstack([inputs, targets]))
+        width = inputs.shape[1]
         for step, picks in enumerate(
             torch.from_numpy(self._rng.integers(len(rows), size=(steps, BATCH)))
         ):
-            batch, rate = (
-                rows.index_select(0, picks).T.contiguous(),
-                self._rate * (1 - step / steps),
-            )
+            batch = rows.index_select(0, picks).T.contiguous()
+            rate = self._rate * (1 - step / steps)
             run = Network.run(network.online, batch[:width])
             network.backward(run, slope(run[-1], batch[width:]) / BATCH)
             network.descend(rate, 1.0)
@@ -158,24 +150,18 @@ class Fitter:
     def _imagine(self, starts: np.ndarray, hold: int) -> tuple[np.ndarray, ...]:
         """Per start and fallback: L, the share of damage, whether it has ended, and s_m."""
         model = self._model
-        s, a = (
-            np.repeat(starts, len(model.fallbacks), axis=0),
-            np.tile(model.fallbacks, (len(starts), 1)),
-        )
-        deepest, damage, ended = (
-            np.full(len(s), SAFEST),
-            np.zeros(len(s), "f"),
-            np.zeros(len(s), bool),
-        )
+        s = np.repeat(starts, len(model.fallbacks), axis=0)
+        a = np.tile(model.fallbacks, (len(starts), 1))
+        deepest = np.full(len(s), SAFEST)
+        damage = np.zeros(len(s), "f")
+        ended = np.zeros(len(s), bool)
         for _ in range(hold):
             s, move = model.step(s, a)
             depth, ends = model.depth(s, move, a)
             depth[ended] = SAFEST
-            deepest, damage, ended = (
-                np.maximum(deepest, depth),
-                damage + (depth > 0) / np.float32(hold),
-                ended | ends,
-            )
+            deepest = np.maximum(deepest, depth)
+            damage = damage + (depth > 0) / np.float32(hold)
+            ended = ended | ends
         return deepest, damage, ended, s
 
     def _fit_outlook(self, states: np.ndarray) -> None:

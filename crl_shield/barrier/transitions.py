@@ -46,11 +46,9 @@ class Transitions:
         row[self.s], row[self.a], row[self.s_next] = s, a, s_next
         row[-2:] = damage, terminal and not damage
         self.onsets += damage and not (self._size and self._rows[self._size - 1, -2])
-        self._size, self.count, self._damaging = (
-            self._size + 1,
-            self.count + 1,
-            self._damaging + damage,
-        )
+        self._size = self._size + 1
+        self.count = self.count + 1
+        self._damaging = self._damaging + damage
 
     def _make_room(self) -> None:
         rows = self.rows

@@ -24,10 +24,8 @@ def run(args: Namespace) -> Report:
         from crl_shield.bags.report import write_report
 
         name = bag.path.resolve().name if bag.path.is_dir() else bag.path.stem
-        page, row = (
-            outside(bag.path, args.output or Path(f"{name}.audit.html"), (".html", ".htm")),
-            None,
-        )
+        page = outside(bag.path, args.output or Path(f"{name}.audit.html"), (".html", ".htm"))
+        row = None
         if args.csv:
             file = files.enter_context(replacing(outside(bag.path, args.csv, (".csv",))))
             text = io.TextIOWrapper(file, "utf-8", newline="")

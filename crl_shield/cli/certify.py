@@ -51,10 +51,8 @@ def run(args: Namespace) -> Report:
 
 
 def _totals(episodes: list["Episode"]) -> dict[str, float]:
-    seconds, distance = (
-        sum(each.seconds for each in episodes),
-        sum(each.distance for each in episodes),
-    )
+    seconds = sum(each.seconds for each in episodes)
+    distance = sum(each.distance for each in episodes)
     return {
         "episodes": len(episodes),
         "damage": sum(each.damaged for each in episodes),

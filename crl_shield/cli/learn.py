@@ -44,11 +44,9 @@ def _from_bag(args: Namespace, profile: Profile, output: Path) -> Report:
     from crl_shield.bags.tighten import Tightening
     from crl_shield.shield.core import load_barrier
 
-    result, notes, problems = (
-        Tightening(load_barrier(profile, args.barrier)),
-        list[str](),
-        list[str](),
-    )
+    result = Tightening(load_barrier(profile, args.barrier))
+    notes = list[str]()
+    problems = list[str]()
     for path in args.from_bag:
         with Bag(path) as bag:
             if output.resolve().is_relative_to(bag.path.resolve()):

@@ -48,12 +48,10 @@ def _steps(
     for j in range(len(pairs)):
         if np.int64(t) % 64 == 0:
             alpha = alpha_0 / (1 + t / t_0) ** 0.7
-        pair, s, s_next, after = (
-            pairs[j],
-            v + states[j],
-            v + nexts[j],
-            before * (1 - 2 * alpha * rho),
-        )
+        pair = pairs[j]
+        s = v + states[j]
+        s_next = v + nexts[j]
+        after = before * (1 - 2 * alpha * rho)
         t += 1
         odds[pair] += counting
         # While counting, one made-up sample of every pair keeps the first steps in bounds.

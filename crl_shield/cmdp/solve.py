@@ -206,10 +206,8 @@ class _Search:
 
 def certify(problem: Problem, policy: Any, prices: Any) -> Certificate:
     """The certificate of any policy and any prices, such as D-SGDA's, in a known model."""
-    policy, prices = (
-        numbers("policy", policy, problem.shape),
-        numbers("prices", prices, problem.thresholds.shape),
-    )
+    policy = numbers("policy", policy, problem.shape)
+    prices = numbers("prices", prices, problem.thresholds.shape)
     if policy.min() < 0 or np.abs(policy.sum(axis=1) - 1).max() > 1e-6 or (prices < 0).any():
         raise InputError("each row of policy must be a distribution, and no price negative")
     bound = problem.best_response(np.append(1, prices), np.zeros(len(policy)), 0)[2]

@@ -80,10 +80,8 @@ class Navigator:
         if not self.experience or self.experience.graph.nearest(position) is None:
             _check_zones(self.budgets, self._floor)
             graph = Graph(self._floor, self.budgets.cell, self._clearance, position)
-            self.experience, self.plan = (
-                Experience(graph, self.budgets, self._speed, self._folder),
-                None,
-            )
+            self.experience = Experience(graph, self.budgets, self._speed, self._folder)
+            self.plan = None
         return self.experience
 
     def go(self, position: complex, goal: complex) -> None:

@@ -63,10 +63,8 @@ class Locator:
 
     def _take_fix(self, final: bool = True) -> None:
         """A fix that is newer than the odometry is taken again once that has caught up."""
-        stamp, pose = (
-            readers.seconds(self._fix.header.stamp),
-            readers.read_pose(self._fix.pose.pose),
-        )
+        stamp = readers.seconds(self._fix.header.stamp)
+        pose = readers.read_pose(self._fix.pose.pose)
         then = min(reversed(self._history), key=lambda odometry: abs(odometry.stamp - stamp))
         if math.isfinite(sum(pose)):
             self.map_frame = self._fix.header.frame_id

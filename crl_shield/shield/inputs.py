@@ -34,11 +34,9 @@ class Inputs:
 
     def odometry(self, now: float, odometry: Odometry, tables: Tables) -> Stop | None:
         """Returns the stop that this reading completes, if any."""
-        odometry, stream, motion = (
-            Odometry(*map(float, odometry)),
-            self.odometry_stream,
-            self.motion,
-        )
+        odometry = Odometry(*map(float, odometry))
+        stream = self.odometry_stream
+        motion = self.motion
         if not math.isfinite(sum(odometry)) or (taken := stream.taken(now, odometry.stamp)) is None:
             return None
         if expected := motion.jumped_from(taken, odometry):

@@ -58,12 +58,10 @@ class Obstacles:
     def add_scan(self, scan: Scan, base: Pose, tables: Tables) -> Reason | None:
         """Take in a scan made with the robot at `base`. Returns the lidar's fault, if any."""
         ranges, first, step, range_min, range_max, _, i, _ = scan
-        first, step, range_min, range_max = (
-            float(first),
-            float(step),
-            float(range_min),
-            float(range_max),
-        )
+        first = float(first)
+        step = float(step)
+        range_min = float(range_min)
+        range_max = float(range_max)
         beams, hits, too_close = scans.read_beams(
             np.ascontiguousarray(ranges, np.float32),
             first,

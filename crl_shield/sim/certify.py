@@ -161,10 +161,8 @@ def _search(
         trials.extend(map(Episode.of, jobs.values(), crew.run(jobs, finished=finished)))
         return np.array([trial.closest for trial in trials[-len(jobs) :]])
 
-    end, generations = (
-        time.monotonic() + 60 * minutes,
-        search.evolve(np.random.default_rng([_BREEDING, seed]), judge),
-    )
+    end = time.monotonic() + 60 * minutes
+    generations = search.evolve(np.random.default_rng([_BREEDING, seed]), judge)
     with tqdm(
         desc="searching", unit="trial", disable=not (progress and most), mininterval=1
     ) as bar:

@@ -108,10 +108,8 @@ class Crew(AbstractContextManager["Crew"]):
     """Workers for one list of jobs after another. `most` is how many could be kept busy."""
 
     def __init__(self, make_worker: MakeWorker, where: Where, most: int) -> None:
-        size, self._progress = (
-            min(where.workers or len(os.sched_getaffinity(0)), most),
-            where.progress,
-        )
+        size = min(where.workers or len(os.sched_getaffinity(0)), most)
+        self._progress = where.progress
         self._pool: _Here | _Cores | _Cluster
         if where.ray:
             self._pool = _Cluster(make_worker, where)

@@ -175,6 +175,7 @@ def test_bad_input_is_refused_by_name(frozen):
         (lambda: frozen.step([np.nan]), "not an action of this space"),
         (lambda: frozen.step([0, 0]), "not an action of this space"),
         (lambda: ShieldWrapper(Geared(True), barrier=frozen.barrier), "other observations"),
+        (lambda: NeuralBarrier(Box(0, 1, (84, 84)), Discrete(2)), "up to 2000 observed"),
         (lambda: ShieldWrapper(Integrator(), budget=1), "a budget needs Discrete"),
         (
             lambda: blank.pretrain([([0, 0], [0], [0, np.inf], 0)]),

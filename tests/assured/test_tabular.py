@@ -61,10 +61,8 @@ def test_it_equals_brute_force_on_1000_random_mdps():
     seen = set()
     for seed in range(1000):
         states, actions, rows = random_mdp(np.random.default_rng(seed))
-        expected, barrier = (
-            brute_force(states, actions, rows),
-            as_mdp(states, actions, rows).barrier(),
-        )
+        expected = brute_force(states, actions, rows)
+        barrier = as_mdp(states, actions, rows).barrier()
         assert np.array_equal(barrier.minimal_budget, expected), seed
         for budget in (0, 1, 3):
             assert np.array_equal(

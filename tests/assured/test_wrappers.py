@@ -94,10 +94,8 @@ def test_a_budget_is_never_exceeded_once_it_is_learned():
 
 
 def test_the_augmented_problem_has_the_barrier_that_the_budgets_predict():
-    env, plain = (
-        ShieldWrapper(BudgetWrapper(Gamble(0.6), 3), 0),
-        ShieldWrapper(Gamble(0.6), budget=3),
-    )
+    env = ShieldWrapper(BudgetWrapper(Gamble(0.6), 3), 0)
+    plain = ShieldWrapper(Gamble(0.6), budget=3)
     for wrapper in (env, plain):
         QLearning(wrapper, 0, epsilon=1).learn(500)
     for left in range(4):

@@ -111,10 +111,8 @@ def test_the_mount_comes_from_tf(tmp_path, write_profile, cli):
     with Simulator(load_profile(robot)) as sim:
         sim.reset(World(walls(6, 8)), np.random.default_rng(0))
         list(drive(sim, lambda *_: (1.0, 0.0), log, 2.6))
-    by_tf, bare = (
-        cli("audit", write(tmp_path / "a", log.records)),
-        write(tmp_path / "b", log.records[1:]),
-    )
+    by_tf = cli("audit", write(tmp_path / "a", log.records))
+    bare = write(tmp_path / "b", log.records[1:])
     assert "odd at x = -0.100 m, y = 0.050 m, yaw = 115°" in by_tf["assumptions"][0]
     assert (
         by_tf["reasons"]

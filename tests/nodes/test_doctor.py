@@ -35,10 +35,8 @@ def start_shield(peer, **values):
 
 
 def stop_and_go(peer):
-    commands, clock = (
-        peer.node.create_publisher(TwistStamped, "cmd_vel_in", 1),
-        peer.node.get_clock(),
-    )
+    commands = peer.node.create_publisher(TwistStamped, "cmd_vel_in", 1)
+    clock = peer.node.get_clock()
 
     def step():
         command, phase = TwistStamped(), clock.now().nanoseconds * 1e-9 % 3

@@ -14,10 +14,8 @@ from crl_shield import readers
 
 def test_the_simulator_node_drives_crashes_and_resets():
     with Peer() as peer:
-        scans, damage = (
-            peer.collect(LaserScan, "scan"),
-            peer.collect(Bool, "damage", read=lambda m: m.data),
-        )
+        scans = peer.collect(LaserScan, "scan")
+        damage = peer.collect(Bool, "damage", read=lambda m: m.data)
         odometry = peer.collect(Odometry, "odom", read=readers.read_odometry)
         clock = peer.collect(Clock, "clock", read=lambda m: readers.seconds(m.clock))
         truth = peer.collect(PoseStamped, "ground_truth", read=lambda m: m.pose.position)

@@ -49,7 +49,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command(
         "demo", "the same drive without the shield and with it", "--robot", "--barrier", "--seed"
     )
-    sub.set_defaults(seed=7)  # a room whose furniture is in the way
+    sub.set_defaults(seed=32)  # a room whose furniture is in the way
     sub.add_argument("--world", default="room", help=worlds)
     sub.add_argument("--driver", choices=[*DRIVERS][:-1], default="stack")
     sub.add_argument("--seconds", type=_bounded(float, 1, 3600), default=15.0, help="of each drive")

@@ -33,6 +33,7 @@ class Front(NamedTuple):
         for threshold in self.thresholds[np.isnan(self.values)]:
             axes.axvline(threshold, color="tab:red", linestyle=":")
         axes.set_xlabel(f"threshold of {self.name}", parse_math=False)
+        axes.locator_params(axis="x", nbins=6)
         axes.set(ylabel="best value", title="Pareto front")
         figure.savefig(path, dpi=90)
 

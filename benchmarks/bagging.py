@@ -5,7 +5,7 @@ python benchmarks/bagging.py [audit] [record] [slippery] [--hours 1 10]
 
 import argparse
 import json
-import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -24,17 +24,23 @@ from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import room
 
-COMMAND = [sys.executable, "-m", "crl_shield"]
+# A child's getrusage would count this process's memory too.
+MEASURED = """
+import sys
+from crl_shield.cli.main import main
+status = main()
+print(open("/proc/self/status").read(), file=sys.stderr)
+sys.exit(status)
+"""
+COMMAND = [sys.executable, "-c", MEASURED]
 
 
 def run(*words: object) -> tuple[dict, float, float]:
     """A command's result, its seconds and its peak memory in MB."""
     start = time.perf_counter()
-    with subprocess.Popen(
-        [*COMMAND, *map(str, words), "--json"], stdout=subprocess.PIPE
-    ) as process:
-        result, peak = process.stdout.read(), os.wait4(process.pid, 0)[2].ru_maxrss
-    return json.loads(result), time.perf_counter() - start, peak / 1000
+    done = subprocess.run([*COMMAND, *map(str, words), "--json"], capture_output=True, check=True)
+    peak = int(re.findall(rb"VmHWM:\s*(\d+)", done.stderr)[-1])
+    return json.loads(done.stdout), time.perf_counter() - start, peak / 1000
 
 
 def repeated(records: list, seconds: int, times: int):

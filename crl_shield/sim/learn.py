@@ -29,6 +29,8 @@ ROUNDS = 16
 """Stops per cell; the first half are under the extremes of the profile's conditions."""
 MANOEUVRES = 15_000
 """Stops after random sequences of commands."""
+SWERVES = 0.6
+"""As a share of those: stops after a hard turn at speed, which may end in a spin."""
 LARGEST = 3.0
 """Probing starts this far from the base frame, m."""
 _BATCH = 50
@@ -85,6 +87,7 @@ class Batch(NamedTuple):
     round: int
     rows: tuple[int, ...]
     """The cells to stop from; none for random manoeuvres."""
+    swerves: bool = False
 
 
 def _packed(stops: list[Stop]) -> np.ndarray:
@@ -128,7 +131,8 @@ class _Experimenter:
         v, w = barrier.velocities()
         if batch.rows:
             return _packed([self._steady(v[row], w[row], rng) for row in batch.rows])
-        return _packed([self._manoeuvre(rng) for _ in range(_BATCH)])
+        experiment = self._swerve if batch.swerves else self._manoeuvre
+        return _packed([experiment(rng) for _ in range(_BATCH)])
 
     def _run(self, seconds: float) -> Stop | None:
         stop = None
@@ -169,6 +173,20 @@ class _Experimenter:
             self._run(self._safety.period + rng.random() ** 2 * longest)
         return self._stop(*commands[-1].tolist())
 
+    def _swerve(self, rng: np.random.Generator) -> Stop:
+        """Speed up, turn hard, and stop at some moment up to when the sideways slip shows."""
+        limits, period = self._limits, self._safety.period
+        shares = np.minimum(rng.uniform((0.5, 0.5, 0.5), 1.4), 1) * rng.choice((-1, 1), 3)
+        v, w = (shares[:2] * (limits.linear, limits.angular)).tolist()
+        self._send(v, w * shares[2] * rng.random() ** 3 / 2)
+        self._run(self._barrier.dead_time + self._rise * rng.uniform(0.7, 1.5))
+        self._send(v, w)
+        for _ in range(rng.integers(1, 4 + round(self._rise / period))):
+            self._run(period)
+            if self._motion.sliding:
+                break
+        return self._stop(v, w)
+
     def _stop(self, v: float, w: float) -> Stop:
         """Follow (v, w) for one more period, then brake until the robot rests."""
         self._send(v, w)
@@ -201,6 +219,8 @@ def learn(
     plan = [(i, rows) for i in range(rounds) for rows in groups]
     plan += [(i % ROUNDS, ()) for i in range(manoeuvres // _BATCH)]
     batches = [Batch(number, *entry) for number, entry in enumerate(plan)]
+    for i in range(round(manoeuvres * SWERVES) // _BATCH):
+        batches.append(Batch(len(batches), i % ROUNDS, (), swerves=True))
 
     make_worker = partial(_Experimenter, profile, barrier.copy(), rise)
     with (

@@ -50,7 +50,8 @@ def test_the_same_drive_crashes_without_the_shield_and_not_with_it(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_is_left_behind(tmp_path, number):
     with subprocess.Popen(DEMO, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as demo:
-        wait(lambda: len(nodes_of(demo)) >= 2)
+        wait(lambda: len(nodes_of(demo)) == 3)
+        time.sleep(0.3)  # until the last has been started in full
         demo.send_signal(number)
         assert "Traceback" not in demo.stderr.read()
     if number == signal.SIGINT:

@@ -81,8 +81,8 @@ def test_the_audit_of_a_recording_begun_midway_reproduces_every_decision(tmp_pat
     assert audit.reproduced == audit.decisions > 60
     assert {"safe", "obstacle", "emergency_stop"} <= {row[6] for row in found}
     published = [(each["time"], *each["sent"], each["reason"], each["margin"]) for each in live]
-    start = published.index((found[0][0], *found[0][4:8]))
-    assert [(row[0], *row[4:8]) for row in found] == published[start : start + len(found)]
+    repeated = [(row[0], *row[4:8]) for row in found]
+    assert any(published[at : at + len(found)] == repeated for at in range(len(published)))
     assert not audit.problems
 
 
@@ -139,7 +139,8 @@ def test_a_replay_reaches_a_real_cmd_vel_only_by_name(tmp_path, write_profile, n
         )
         heard = {topic: peer.collect(TwistStamped, topic) for topic in (motors, inlet, "/cmd_vel")}
         diagnostics = peer.collect(DiagnosticArray, "/diagnostics")
-        words = ["replay", bag, "--robot", robot, "--rate", "2" if named else "1000", "--json"]
+        # The slow one leaves time for discovery, whose announcements may be 3 s apart.
+        words = ["replay", bag, "--robot", robot, "--rate", "0.3" if named else "1000", "--json"]
         with subprocess.Popen(
             [*COMMAND, *words, *["--cmd-vel", motors] * named], stdout=subprocess.PIPE
         ) as replay:

@@ -14,11 +14,13 @@ from crl_shield.barrier import convex
 from crl_shield.barrier.envelope import Span
 from crl_shield.confidence import upper_bound
 from crl_shield.errors import InputError
+from crl_shield.messages import relative
 from crl_shield.profile import load_profile
 from crl_shield.resources import built_in_robots
 from crl_shield.sim.certify import certify
 from crl_shield.sim.learn import learn, probe_zone
 from crl_shield.sim.parallel import Where
+from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
 
@@ -42,6 +44,25 @@ def test_the_shipped_barrier_matches_the_robots_body_and_the_physics_of_braking(
         slickest = speed * (0.075 + 0.1) + speed**2 / (2 * 0.4 * 9.81)
         learned = barrier.sweeps[barrier.rows(Span(speed, speed, 0, 0)), 0].max() - barrier.zone[0]
         assert slickest - 0.01 <= learned <= slickest + 0.08
+
+
+@pytest.mark.parametrize("seconds", [0.25, 0.3, 0.35])
+@pytest.mark.parametrize("way", [-1, 1])
+def test_the_shipped_barrier_holds_a_spin_out_from_a_hard_turn_at_top_speed(seconds, way):
+    with Simulator(JACKAL) as sim:
+        sim.reset(World(start=(0, 0, 0.3 * way)), np.random.default_rng(0), Dynamics(0.4, 10, 0.1))
+        for turn, length in (0, 1.5), (4 * way, seconds):
+            sim.command(2, turn)
+            sim.run(length)
+        start, path = sim.truth, []
+        for step in range(100):
+            if step == 3:
+                sim.command(0, 0)
+            sim.run(0.02)
+            path.append(relative(start[:3], sim.truth[:3]))
+    barrier = shipped()
+    rows = barrier.rows(Span(2, 2, *sorted((start.angular, 4 * way))))
+    assert convex.beyond(barrier.swept(np.array(path)), barrier.sweeps[rows]).max() < 0.04
 
 
 def test_learning_depends_on_the_seed_and_not_on_the_workers(tmp_path):

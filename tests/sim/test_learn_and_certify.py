@@ -17,6 +17,7 @@ from crl_shield.errors import InputError
 from crl_shield.messages import relative
 from crl_shield.profile import load_profile
 from crl_shield.resources import built_in_robots
+from crl_shield.shield.motion import Motion
 from crl_shield.sim.certify import certify
 from crl_shield.sim.learn import learn, probe_zone
 from crl_shield.sim.parallel import Where
@@ -61,7 +62,10 @@ def test_the_shipped_barrier_holds_a_spin_out_from_a_hard_turn_at_top_speed(seco
             sim.run(0.02)
             path.append(relative(start[:3], sim.truth[:3]))
     barrier = shipped()
-    rows = barrier.rows(Span(2, 2, *sorted((start.angular, 4 * way))))
+    motion = Motion(JACKAL.limits, barrier.radius, barrier.dead_time)
+    motion.sent(0, 2, 4 * way)
+    motion.measured(1, start)
+    rows = barrier.rows(motion.span())
     assert convex.beyond(barrier.swept(np.array(path)), barrier.sweeps[rows]).max() < 0.04
 
 

@@ -201,7 +201,7 @@ def test_a_journal_follows_learning_and_is_left_where_it_does_not_apply(
     recorder = journaled("jackal", "flat_out", 0, 0)
     assert recorder.shield.inputs.marks.marks and recorder.shield.barrier.lag.any()
     pages = recorder.log.records
-    both = write(tmp_path / "both", sorted(pages + crash))
+    both = write(tmp_path / "both", sorted(pages + crash, key=lambda record: record[0]))
     assert cli("audit", both)["reproduced"] == len(pages)
     assert cli("audit", both, "--what-if")["commands"] == 80
     other = cli("audit", both, "--robot", write_profile(shield={"margin": 0.1}))

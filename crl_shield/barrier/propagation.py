@@ -94,16 +94,21 @@ def minimal_budgets(
     candidates, lost = np.empty(states + 1, np.int32), np.empty(states, np.int32)
     count = states
     candidates[:count], inside[:] = np.arange(states), True
+
+    def release(e: int, tally: np.ndarray, count: int) -> int:
+        """Take the list from `e` off `tally`. States with an open pair join the candidates."""
+        while e >= 0:
+            s = pairs[e] // actions
+            tally[pairs[e]] -= 1
+            if locks[pairs[e]] == 0 and level[s] == INFINITE and not inside[s]:
+                candidates[count], inside[s], count = s, True, count + 1
+            e = links[e]
+        return count
+
     for budget in range(states + 1):
         i = 0
         while i < count:  # add whatever reaches a candidate through open pairs
-            e, i = heads[2 * candidates[i]], i + 1
-            while e >= 0:
-                s = pairs[e] // actions
-                leaks[pairs[e]] -= 1
-                if locks[pairs[e]] == 0 and level[s] == INFINITE and not inside[s]:
-                    candidates[count], inside[s], count = s, True, count + 1
-                e = links[e]
+            count, i = release(heads[2 * candidates[i]], leaks, count), i + 1
         dropped = 0
         for s in candidates[:count]:
             ways[s] = 0
@@ -124,13 +129,7 @@ def minimal_budgets(
         won = candidates[:count][inside[candidates[:count]]]
         level[won], inside[won], count = budget, False, 0
         for s_next in np.append(won, np.int32(states)) if budget == 0 else won:
-            e = heads[2 * s_next + 1]
-            while e >= 0:
-                s = pairs[e] // actions
-                locks[pairs[e]] -= 1
-                if locks[pairs[e]] == 0 and level[s] == INFINITE and not inside[s]:
-                    candidates[count], inside[s], count = s, True, count + 1
-                e = links[e]
+            count = release(heads[2 * s_next + 1], locks, count)
         if count == 0:
             break
     budgets = np.zeros(states * actions)

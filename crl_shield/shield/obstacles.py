@@ -1,5 +1,6 @@
 """Everything that the robot must keep clear of, as points in the odometry frame."""
 
+import cmath
 import math
 
 import numpy as np
@@ -86,8 +87,9 @@ class Obstacles:
             under = tables.zone[::4] + (0 if self._seen.size else self._margin)
             if len(self._seen) != size:
                 self._regrid(size)
-            turn = np.exp(1j * base[2]) * _NORMALS
-            body = np.stack([turn.real, turn.imag, under], axis=1)
+            body = np.empty((len(under), 3))
+            body[:, :2] = (_NORMALS * cmath.rect(1, base[2])).view(float).reshape(-1, 2)
+            body[:, 2] = under
             self._unseen = scans.unseen_frontier(
                 self._seen, cell, beams, x, y, first, step, base[0], base[1], body
             )
@@ -104,7 +106,8 @@ class Obstacles:
         self.marks = self._marks.shape[1]
         self._first_hit = self.marks + self._unseen.shape[1]
         if self._first_hit or len(self._hits) > 1:
-            self.points = np.ascontiguousarray(np.hstack([self._marks, self._unseen, *self._hits]))
+            parts = self._marks, self._unseen, *self._hits
+            self.points = np.ascontiguousarray(np.concatenate(parts, axis=1))
         else:
             self.points = self._hits[0]
 

@@ -49,10 +49,10 @@ def read_beams(
     return beams, hits, close
 
 
-@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+@njit(cache=True, inline="always")
 def _beam_at(dx: float, dy: float, first: float, step: float, count: int) -> int:
     """The beam nearest to a direction, or `count` outside the field of view."""
-    # atan2 to 2e-4 rad, in a form that vectorises.
+    # atan2 to 2e-4 rad, in a form that vectorises if the caller has numpy's error model.
     ratio = min(abs(dx), abs(dy)) / (max(abs(dx), abs(dy)) + 1e-12)
     square = ratio * ratio
     angle = ratio * (1 + square * (-0.327622764 + square * (0.15931422 - 0.0464964749 * square)))
@@ -65,7 +65,7 @@ def _beam_at(dx: float, dy: float, first: float, step: float, count: int) -> int
     return min(int(index), count - 1 if around < count + 2.5 else count)
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def update_points(
     old: np.ndarray,
     beams: np.ndarray,
@@ -112,7 +112,7 @@ def update_points(
     return points[:, :n].copy()
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def unseen_frontier(
     seen: np.ndarray,
     cell: float,

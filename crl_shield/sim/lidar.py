@@ -34,13 +34,30 @@ class SimulatedLidar:
             self._increment,
             lidar.range_max,
         )
-        ranges += lidar.noise * rng.standard_normal(lidar.beams, np.float32)
-        lost = (ranges < lidar.range_min) | (ranges > lidar.range_max)
-        if lidar.dropout:
-            lost |= rng.random(lidar.beams) < lidar.dropout
-        ranges[lost] = NO_RETURN[lidar.no_return]
         limits = lidar.range_min, lidar.range_max
+        noise = rng.standard_normal(lidar.beams, np.float32)
+        luck = rng.random(lidar.beams if lidar.dropout else 0)
+        _spoil(ranges, noise, lidar.noise, luck, lidar.dropout, *limits, NO_RETURN[lidar.no_return])
         return Scan(ranges, self._first, self._increment, *limits, stamp, self._index)
+
+
+@njit(cache=True)
+def _spoil(
+    ranges: np.ndarray,
+    noise: np.ndarray,
+    sigma: float,
+    luck: np.ndarray,
+    dropout: float,
+    near: float,
+    far: float,
+    no_return: float,
+) -> None:
+    """Add the noise, and lose what is out of range or out of luck."""
+    for i in range(len(ranges)):
+        r = ranges[i] + np.float32(sigma) * noise[i]
+        ranges[i] = r if np.float32(near) <= r <= np.float32(far) else no_return
+    for i in range(len(luck)):
+        ranges[i] = no_return if luck[i] < dropout else ranges[i]
 
 
 @njit(cache=True, error_model="numpy")

@@ -15,6 +15,8 @@ MAX_LAG = 2.0
 """Seconds."""
 MAX_OVERHANG = 0.3
 """What the lidar shows farther than this from the zone does not explain damage, m."""
+MAX_SUSPECTS = 360
+"""Denser points are thinned to so many: the stop waits while they are compared in pairs."""
 
 
 class Contact(NamedTuple):
@@ -31,6 +33,8 @@ def explain(
 ) -> Contact | None:
     """The nearest surface that the command was closing in on, if it is near enough."""
     local = ((hits - pose[:2]) @ (1, 1j)) * np.exp(-1j * pose[2])
+    local = local[np.abs(local) <= tables.barrier.radius + MAX_OVERHANG]
+    local = local[:: len(local) // MAX_SUSPECTS + 1]
     gaps = np.stack([local.real, local.imag], axis=1) @ convex.NORMALS.T - tables.barrier.zone
     normal, distance = (convex.NORMALS @ (1, 1j))[gaps.argmax(axis=1)], gaps.max(axis=1)
     linear, angular = command

@@ -297,6 +297,14 @@ def test_a_contact_is_the_nearest_surface_that_was_being_approached():
     assert contact([(0.406, 0), (0.25, 0.317)], (0.2, 0)) == pytest.approx((0, 0.15))
 
 
+@pytest.mark.parametrize("count", [101, 60_001])
+def test_a_post_beside_a_wall_explains_damage_however_dense_the_scan(count):
+    along = np.linspace(-1, 1, count)
+    wall, post = np.c_[along, 0 * along + 0.26], np.c_[0 * along + 0.356, 0.01 * along]
+    assert contact([*wall, *post[::10]], (0.2, 0)) == pytest.approx((0, 0.1), abs=0.002)
+    assert contact(wall + 5, (0.2, 0)) is None
+
+
 def test_overshoot_is_measured_along_the_way_or_round_the_spin():
     barrier = shipped().copy()
     barrier.lag[:] = 0.25

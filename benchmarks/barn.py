@@ -21,7 +21,7 @@ from crl_shield.messages import Odometry, Scan
 from crl_shield.profile import load_profile
 from crl_shield.shield.core import Shield
 from crl_shield.sim.loop import drive
-from crl_shield.sim.parallel import run_jobs
+from crl_shield.sim.parallel import Crew, MakeWorker, Where
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, cylinder
 
@@ -131,15 +131,20 @@ class Screener(Runner):
         return timeouts, seconds
 
 
+def run_jobs(make_worker: MakeWorker, jobs: list, label: str) -> list:
+    with Crew(make_worker, Where(progress=True), len(jobs)) as crew:
+        return list(crew.run(dict(enumerate(jobs)), label))
+
+
 def run_all(courses: list[Course], seed: int, kind: str | Tuning) -> list[Run]:
     jobs = [(kind, index) for index in range(len(courses))]
-    return list(run_jobs(partial(Runner, courses, seed), jobs, label=str(kind)))
+    return run_jobs(partial(Runner, courses, seed), jobs, str(kind))
 
 
 def tune(courses: list[Course], seed: int) -> tuple[Tuning, list[Run]]:
     """The tuning with no crash and the fewest timeouts on these very worlds; then the fastest."""
     tunings = [Tuning(*values) for values in itertools.product(HORIZONS, PADDINGS, MIN_POINTS)]
-    scores = list(run_jobs(partial(Screener, courses, seed), tunings, label="sweep"))
+    scores = run_jobs(partial(Screener, courses, seed), tunings, "sweep")
     for score, tuning in sorted(zip(scores, tunings, strict=True)):
         if math.isfinite(score[0]):
             runs = run_all(courses, seed, tuning)

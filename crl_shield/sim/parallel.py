@@ -6,7 +6,7 @@ import os
 import pickle
 import signal
 import socket
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import lru_cache
@@ -152,10 +152,3 @@ class Crew(AbstractContextManager["Crew"]):
                         else:
                             raise ShieldError("the workers keep dying: is there too little memory?")
                 yield ready.pop(wanted) if wanted in ready or not finished else finished.get(wanted)
-
-
-def run_jobs(
-    make_worker: MakeWorker, jobs: Sequence[Any], workers: int | None = None, label: str = ""
-) -> Iterator[Any]:
-    with Crew(make_worker, Where(workers, progress=True), len(jobs)) as crew:
-        yield from crew.run(dict(enumerate(jobs)), label)

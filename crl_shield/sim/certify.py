@@ -17,12 +17,13 @@ from crl_shield.errors import InputError
 from crl_shield.profile import Profile, as_values
 from crl_shield.shield.core import Shield
 from crl_shield.shield.decision import Reason
-from crl_shield.sim import search
-from crl_shield.sim.drivers import DRIVERS
+from crl_shield.sim import ambush, search
+from crl_shield.sim.drivers import DRIVERS, Driver
 from crl_shield.sim.finished import Finished, keeping
 from crl_shield.sim.loop import drive
 from crl_shield.sim.parallel import Crew, Where
 from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.world import World
 from crl_shield.sim.worlds import world_digest, world_maker
 
 SECONDS = 10.0
@@ -34,6 +35,7 @@ class Job(NamedTuple):
     number: int
     genes: tuple[float, ...] = ()
     """Of a trial of the search; none for a random episode."""
+    ambush: bool = False
 
     @property
     def driver(self) -> str:
@@ -49,6 +51,8 @@ class Episode(NamedTuple):
     """The share of commands that went through unchanged."""
     closest: float
     """Of a trial: the least distance between the robot and an obstacle, m."""
+    score: float
+    """Of a trial: the lower, the more it is worth breeding from."""
 
     @classmethod
     def of(cls, job: Job, result: np.ndarray) -> "Episode":
@@ -86,25 +90,40 @@ class Examiner:
 
     def __call__(self, job: Job, through: Any = None) -> np.ndarray:
         """The fields of an `Episode`. `through` may stand in for `shield`, to watch it."""
-        sim, radius = self._sim, self._sim.physics.radius
-        rng = np.random.default_rng([_TRIALS if job.genes else _EPISODES, self._seed, job.number])
-        if job.genes:
-            world, dynamics, driver = search.scenario(sim.profile, radius, np.array(job.genes))
-            sim.reset(world, rng, dynamics)
-        else:
+        sim, radius, genes = self._sim, self._sim.physics.radius, np.array(job.genes)
+        if not job.genes:
+            rng = np.random.default_rng([_EPISODES, self._seed, job.number])
             sim.reset(self._worlds(rng, radius), rng)
-            driver = DRIVERS[job.driver](sim.profile, rng)
-        self.shield.reset()
+            self.shield.reset()
+            return self._drive(job, DRIVERS[job.driver](sim.profile, rng), SECONDS, through)
+        if not job.ambush:
+            world, driver = search.scenario(sim.profile, radius, genes)
+            self._start(job, world)
+            return self._drive(job, driver, search.SECONDS, through)
+        self._start(job, search.arena(sim.profile, radius, []))
+        driver = ambush.manoeuvre(sim.profile, genes, sim.time)
+        post, spare, seconds, passed = ambush.rehearse(sim, driver, self.shield)
+        if spare > 0:
+            return np.array([False, sim.distance, seconds, np.mean(passed), math.inf, spare])
+        self._start(job, search.arena(sim.profile, radius, [post]))
+        return np.append(self._drive(job, driver, seconds, through)[:-1], spare)
+
+    def _drive(self, job: Job, driver: Driver, seconds: float, through: Any) -> np.ndarray:
+        sim = self._sim
         passed, start, closest = [], sim.time, math.inf
-        for decision in drive(
-            sim, driver, through or self.shield, search.SECONDS if job.genes else SECONDS
-        ):
+        for decision in drive(sim, driver, through or self.shield, seconds):
             passed.append(decision.reason is Reason.SAFE)
             if job.genes:
                 closest = min(closest, sim.physics.clearance())
             if sim.damage:
                 break
-        return np.array([sim.damage > 0, sim.distance, sim.time - start, np.mean(passed), closest])
+        seconds = sim.time - start
+        return np.array([sim.damage > 0, sim.distance, seconds, np.mean(passed), closest, closest])
+
+    def _start(self, trial: Job, world: World) -> None:
+        rng = np.random.default_rng([_TRIALS, self._seed, trial.number])
+        self._sim.reset(world, rng, search.conditions(self._sim.profile, np.array(trial.genes)))
+        self.shield.reset()
 
     def record(self, job: Job, folder: Path) -> None:
         """Run it again, into a bag."""
@@ -153,21 +172,24 @@ def _search(
 ) -> list[Episode]:
     trials: list[Episode] = []
 
-    def judge(genes: np.ndarray) -> np.ndarray:
+    def judge(ambushes: bool, genes: np.ndarray) -> np.ndarray:
         jobs = {
-            -1 - i: Job(i, tuple(row))
+            -1 - i: Job(i, tuple(row), ambushes)
             for i, row in zip(itertools.count(len(trials)), genes.tolist())
         }
         trials.extend(map(Episode.of, jobs.values(), crew.run(jobs, finished=finished)))
-        return np.array([trial.closest for trial in trials[-len(jobs) :]])
+        return np.array([trial.score for trial in trials[-len(jobs) :]])
 
     end = time.monotonic() + 60 * minutes
-    generations = search.evolve(np.random.default_rng([_BREEDING, seed]), judge)
+    rng = np.random.default_rng([_BREEDING, seed])
+    roaming = search.evolve(rng, search.GENES, partial(judge, False))
+    ambushing = search.evolve(rng, ambush.GENES, partial(judge, True))
+    kinds = itertools.cycle([roaming, *[ambushing] * 3])  # about the same time for each
     with tqdm(
         desc="searching", unit="trial", disable=not (progress and most), mininterval=1
     ) as bar:
         while len(trials) < most and time.monotonic() < end:
-            next(generations)
+            next(next(kinds))
             bar.update(search.GENERATION)
             if any(trial.damaged for trial in trials[-search.GENERATION :]):
                 break

@@ -29,25 +29,33 @@ def _stretched(genes: np.ndarray) -> np.ndarray:
     return np.asarray(np.clip(2 * genes - 0.5, 0, 1))
 
 
-def scenario(profile: Profile, radius: float, genes: np.ndarray) -> tuple[World, Dynamics, Driver]:
-    """The robot starts at the origin."""
+def conditions(profile: Profile, genes: np.ndarray) -> Dynamics:
     spans = np.array([getattr(profile.conditions, name) for name in Dynamics._fields])
-    dynamics = Dynamics(*(spans[:, 0] + np.ptp(spans, axis=1) * _stretched(genes[:3])).tolist())
-    reach, things, places = 0.5 + 2.5 * profile.limits.linear, [], []
+    return Dynamics(*(spans[:, 0] + np.ptp(spans, axis=1) * _stretched(genes[:3])).tolist())
+
+
+def _reach(profile: Profile) -> float:
+    return 0.5 + 2.5 * profile.limits.linear
+
+
+def arena(profile: Profile, radius: float, things: list[tuple[float, ...]]) -> World:
+    """Walls round those of the things that leave the robot room to start at the origin."""
+    side = 2 * (_reach(profile) + radius + 1)
+    placed = np.array(things).reshape(-1, 7)
+    apart = World(placed).distances(0, 0) > radius + START_ROOM
+    return World(np.vstack([walls(side, side), placed[apart]]))
+
+
+def scenario(profile: Profile, radius: float, genes: np.ndarray) -> tuple[World, Driver]:
+    reach, things, places = _reach(profile), [], []
     for far, bearing, kind, size, yaw in genes[3 : 3 + 5 * OBSTACLES].reshape(-1, 5).tolist():
         place = cmath.rect(radius + START_ROOM + far**1.5 * reach, math.pi * (2 * bearing - 1) ** 3)
         thing = box(place.real, place.imag, 0.04 + 4 * size**2, 0.04 + 0.5 * kind**4, math.pi * yaw)
         if kind < 0.4:
             thing = cylinder(place.real, place.imag, 0.01 + 0.3 * size**3)
         places.append(place)
-        if World(np.array([thing])).distances(0, 0)[0] > radius + START_ROOM:
-            things.append(thing)
-    side = 2 * (reach + radius + 1)
-    return (
-        World(np.array(walls(side, side) + things)),
-        dynamics,
-        _driver(profile, genes[-4 * MOVES :], places),
-    )
+        things.append(thing)
+    return arena(profile, radius, things), _driver(profile, genes[-4 * MOVES :], places)
 
 
 def _driver(profile: Profile, genes: np.ndarray, places: list[complex]) -> Driver:
@@ -68,12 +76,14 @@ def _driver(profile: Profile, genes: np.ndarray, places: list[complex]) -> Drive
     return drive
 
 
-def evolve(rng: np.random.Generator, judge: Callable[[np.ndarray], np.ndarray]) -> Iterator[None]:
+def evolve(
+    rng: np.random.Generator, genes: int, judge: Callable[[np.ndarray], np.ndarray]
+) -> Iterator[None]:
     """One generation per step. `judge` scores each row of genes; lower is closer to damage."""
     while True:
-        parents, scores = np.empty((0, GENES)), np.empty(0)
+        parents, scores = np.empty((0, genes)), np.empty(0)
         for _ in range(ERA):
-            children = rng.random((GENERATION, GENES))
+            children = rng.random((GENERATION, genes))
             if len(parents):
                 bred = parents[rng.integers(len(parents), size=GENERATION * 3 // 4)]
                 steps = rng.standard_normal(bred.shape) * 0.3 * 0.03 ** rng.random((len(bred), 1))

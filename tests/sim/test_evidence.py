@@ -21,7 +21,7 @@ from crl_shield.cli.main import main
 from crl_shield.errors import InputError
 from crl_shield.profile import load_profile
 from crl_shield.sim import certify as certifying
-from crl_shield.sim.certify import Examiner, Job, certify
+from crl_shield.sim.certify import Episode, Examiner, Job, certify
 from crl_shield.sim.parallel import Where
 
 JACKAL = load_profile("jackal")
@@ -72,6 +72,17 @@ def test_a_failure_is_found_saved_learned_from_and_not_used_again(tmp_path, monk
     assert failures and not any(examiner(job)[0] for job in failures)
     shipped().merged(learned).save("merged.npz")
     assert "choose another --seed" in cli("certify", "jackal", "--barrier", "merged.npz")[1]
+
+
+def test_an_ambush_is_sprung_only_where_the_envelopes_leave_a_gap():
+    slick, speeds, turns, lengths = (0, 1, 1), (1, 1, 1), (0.5, 0.5, 1), (0.9, 0.1, 0.6)
+    swerve = Job(0, (*slick, *speeds, *turns, *lengths), ambush=True)
+    whole, short = (
+        Episode.of(swerve, Examiner(JACKAL, barrier, "mixed", 0)(swerve))
+        for barrier in (shipped(), shipped().shrunk(0.7))
+    )
+    assert whole.distance > 2.5 and whole.score > 0 and not whole.damaged
+    assert short.score < -0.02 and short.damaged
 
 
 def test_a_killed_worker_changes_nothing(alone):

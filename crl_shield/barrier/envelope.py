@@ -163,8 +163,8 @@ class EnvelopeBarrier:
         self._grow(row, self.swept(path), path)
         self.stops[row] += 1
 
-    def cover_stop(self, span: Span, path: np.ndarray) -> None:
-        """Back up any stop, so that the envelope of its span holds it.
+    def cover_stop(self, span: Span, path: np.ndarray) -> float:
+        """Back up any stop, so that the envelope of its span holds it. Returns what it lacked, m.
 
         What the span lacks goes to its most extreme cell, so that a wild manoeuvre does not
         widen the envelope of a calm one.
@@ -178,6 +178,7 @@ class EnvelopeBarrier:
             corner = self.rows(Span(v, v, w, w))
             size = np.abs(self.velocities())[:, corner].sum(axis=0)
             self._grow(SKID if span.sliding else corner[size.argmax()], points[excess > 0], path)
+        return float(excess.max())
 
     def _grow(self, row: int, points: np.ndarray, path: np.ndarray) -> None:
         np.maximum(self.sweeps[row], convex.hull(points), out=self.sweeps[row])

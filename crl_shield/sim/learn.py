@@ -31,6 +31,10 @@ MANOEUVRES = 15_000
 """Stops after random sequences of commands."""
 SWERVES = 0.6
 """As a share of those: stops after a hard turn at speed, which may end in a spin."""
+JITTER = 0.01
+"""A stop that overruns by less than this is no surprise, but odometry's noise, m."""
+NEARLY = 0.75
+"""A surprise speaks for all velocities from this share of its own upwards, either way."""
 LARGEST = 3.0
 """Probing starts this far from the base frame, m."""
 _BATCH = 50
@@ -88,6 +92,8 @@ class Batch(NamedTuple):
     rows: tuple[int, ...]
     """The cells to stop from; none for random manoeuvres."""
     swerves: bool = False
+    late: bool = False
+    """In the second half of its kind, where an overrun shows what sampling still misses."""
 
 
 def _packed(stops: list[Stop]) -> np.ndarray:
@@ -216,29 +222,38 @@ def learn(
 
     cells = np.arange(len(barrier.sweeps) - 1)
     groups = [tuple(rows.tolist()) for rows in np.array_split(cells, len(cells) // _BATCH)]
-    plan = [(i, rows) for i in range(rounds) for rows in groups]
-    plan += [(i % ROUNDS, ()) for i in range(manoeuvres // _BATCH)]
+    plan = [(i, rows, False, False) for i in range(rounds) for rows in groups]
+    for swerves, stops in (False, manoeuvres), (True, round(manoeuvres * SWERVES)):
+        count = stops // _BATCH
+        plan += [(i % ROUNDS, (), swerves, 2 * i >= count) for i in range(count)]
     batches = [Batch(number, *entry) for number, entry in enumerate(plan)]
-    for i in range(round(manoeuvres * SWERVES) // _BATCH):
-        batches.append(Batch(len(batches), i % ROUNDS, (), swerves=True))
 
     make_worker = partial(_Experimenter, profile, barrier.copy(), rise)
     with (
         keeping(as_values(profile), barrier.digest(), seed, rounds, manoeuvres) as finished,
         Crew(make_worker, where, len(batches)) as crew,
     ):
-        for batch, stops in zip(
-            batches, crew.run(dict(enumerate(batches)), "learning", finished), strict=True
-        ):
-            for row, stop in itertools.zip_longest(batch.rows, _unpacked(stops)):
-                _back_up(barrier, row, stop)
+        results = crew.run(dict(enumerate(batches)), "learning", finished)
+        reserve = np.zeros(len(barrier.sweeps))
+        for batch, packed in zip(batches, results, strict=True):
+            for row, stop in itertools.zip_longest(batch.rows, _unpacked(packed)):
+                if row is not None:
+                    barrier.add_stop(row, stop.path)
+                    if stop.span.sliding:
+                        barrier.add_stop(SKID, stop.path)
+                elif (surprise := barrier.cover_stop(stop.span, stop.path) - JITTER) > 0:
+                    reserve = reserve.clip(batch.late * surprise * alike(barrier, stop.span))
+    barrier.sweeps += reserve[:, None]
     return barrier
 
 
-def _back_up(barrier: EnvelopeBarrier, row: int | None, stop: Stop) -> None:
-    if row is None:
-        barrier.cover_stop(stop.span, stop.path)
-        return
-    barrier.add_stop(row, stop.path)
-    if stop.span.sliding:
-        barrier.add_stop(SKID, stop.path)
+def alike(barrier: EnvelopeBarrier, span: Span) -> np.ndarray:
+    """Per row, whether the next stop may overrun it by as much as one from `span` just did.
+
+    A spin-out is chaotic: however many have been seen, the next may go a little farther.
+    """
+    if span.sliding:
+        return np.arange(len(barrier.sweeps)) == len(barrier.sweeps) + SKID
+    v, w = np.abs(barrier.velocities())
+    speed, turn = np.abs(np.reshape(span[:4], (2, 2))).max(axis=1)
+    return np.append((v >= NEARLY * speed) & (w >= NEARLY * turn), False)

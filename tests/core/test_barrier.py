@@ -78,11 +78,11 @@ def test_a_wild_stop_enlarges_only_its_most_extreme_cell():
     (row,) = np.flatnonzero((barrier.sweeps != barrier.zone).any(axis=1))
     assert [values[row] for values in barrier.velocities()] == pytest.approx([-1.1, 1.2])
     assert barrier.turns[row] == pytest.approx(0.4)
-    barrier.cover_stop(Span(0, 0, 0, 0, True), arc(0.5, 0))
+    assert barrier.cover_stop(Span(0, 0, 0, 0, True), arc(0.5, 0)) == pytest.approx(0.5, abs=1e-3)
     assert barrier.sweeps[SKID, 0] == pytest.approx(0.8)
     barrier.sweeps += 0.01
     before = barrier.copy()
-    barrier.cover_stop(Span(0, 0, 0, 0, True), arc(0.4, 0))
+    assert barrier.cover_stop(Span(0, 0, 0, 0, True), arc(0.4, 0)) == 0
     assert np.array_equal(barrier.sweeps, before.sweeps)
 
 

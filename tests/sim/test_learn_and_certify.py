@@ -19,7 +19,7 @@ from crl_shield.profile import load_profile
 from crl_shield.resources import built_in_robots
 from crl_shield.shield.motion import Motion
 from crl_shield.sim.certify import certify
-from crl_shield.sim.learn import learn, probe_zone
+from crl_shield.sim.learn import Batch, _Experimenter, _unpacked, alike, learn, probe_zone
 from crl_shield.sim.parallel import Where
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator
@@ -67,6 +67,25 @@ def test_the_shipped_barrier_holds_a_spin_out_from_a_hard_turn_at_top_speed(seco
     motion.measured(1, start)
     rows = barrier.rows(motion.span())
     assert convex.beyond(barrier.swept(np.array(path)), barrier.sweeps[rows]).max() < 0.04
+
+
+def test_swerves_that_the_shipped_barrier_has_not_seen_use_under_half_of_the_margin():
+    barrier = shipped()
+    swerve = _Experimenter(JACKAL, barrier, rise=0.48)
+    overruns = [
+        convex.beyond(barrier.swept(stop.path), barrier.sweeps[barrier.rows(stop.span)]).max()
+        for number in range(8)
+        for stop in _unpacked(swerve(Batch(10**7 + number, number, (), swerves=True)))
+    ]
+    assert len(overruns) == 400 and max(overruns) < JACKAL.shield.margin / 2
+
+
+def test_a_surprise_speaks_for_its_mirror_images_and_for_all_that_is_wilder():
+    barrier = shipped()
+    v, w = np.abs(barrier.velocities())
+    rows = alike(barrier, Span(-1.2, 0.3, 1.0, 3.0))
+    assert np.array_equal(rows, [*((v > 0.8) & (w > 2)), False])
+    assert np.flatnonzero(alike(barrier, Span(0, 0, 0, 0, sliding=True))).tolist() == [len(v)]
 
 
 def test_learning_depends_on_the_seed_and_not_on_the_workers(tmp_path):

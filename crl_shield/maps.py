@@ -78,7 +78,7 @@ def _cells(path: Path, spec: MapFile) -> tuple[np.ndarray, np.ndarray]:
             eight_bit = (
                 Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if deep else image
             )
-            grey, alpha = np.asarray(eight_bit.convert("LA"))[::-1].transpose(2, 0, 1)
+            grey, alpha = eight_bit.convert("LA").split()
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"image: {path}: {getattr(error, 'strerror', None) or error}") from error
     level = np.arange(256)
@@ -86,6 +86,6 @@ def _cells(path: Path, spec: MapFile) -> tuple[np.ndarray, np.ndarray]:
         occupancy = np.where(level <= 100, level / 100, np.nan)
     else:
         occupancy = level / 255 if spec.negate in ("1", "true") else 1 - level / 255
-    known = alpha == 255
-    free = (occupancy <= spec.free_thresh)[grey] & known
-    return (occupancy >= spec.occupied_thresh)[grey] & known & ~free, free
+    kinds = np.select([occupancy <= spec.free_thresh, occupancy >= spec.occupied_thresh], [1, 2])
+    cells = (np.asarray(grey.point(kinds.tolist())) * (np.asarray(alpha) == 255))[::-1]
+    return cells == 2, cells == 1

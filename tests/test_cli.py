@@ -80,6 +80,7 @@ def test_merge_and_inspect(tmp_path):
     assert (tmp_path / "ab").read_bytes() == (tmp_path / "ba").read_bytes()
     result = json.loads(crl_shield("inspect", tmp_path / "ab", "--json").stdout)
     assert result["lag_s"] == result["overhang_m"] == 0.125
+    assert "barrier for turtlebot4" in crl_shield("inspect", "turtlebot4").stdout
     assert "exists" in crl_shield("merge", "a", "-o", "ab", status=2, cwd=tmp_path).stderr
 
 

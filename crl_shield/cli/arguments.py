@@ -125,7 +125,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--force", action="store_true", help="replace the output if it exists")
 
     sub = command("inspect", "show what a barrier has learned")
-    sub.add_argument("barrier", type=Path)
+    sub.add_argument("barrier", type=Path, help="its file, or a built-in robot's name")
 
     sub = command("merge", "join barriers of one kind of robot into their union")
     sub.add_argument("barriers", type=Path, nargs="+")

@@ -5,6 +5,7 @@ from argparse import Namespace
 from crl_shield.barrier.convex import DIRECTIONS
 from crl_shield.barrier.envelope import EVIDENCE, EnvelopeBarrier, Span
 from crl_shield.cli.main import Report
+from crl_shield.resources import built_in_robots, share
 
 
 def describe(barrier: EnvelopeBarrier) -> Report:
@@ -44,4 +45,6 @@ def describe(barrier: EnvelopeBarrier) -> Report:
 
 
 def run(args: Namespace) -> Report:
-    return describe(EnvelopeBarrier.load(args.barrier))
+    shipped = share() / f"config/barriers/{args.barrier}.npz"
+    built_in = str(args.barrier) in built_in_robots() and not args.barrier.is_file()
+    return describe(EnvelopeBarrier.load(shipped if built_in else args.barrier))

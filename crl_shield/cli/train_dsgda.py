@@ -21,7 +21,6 @@ from crl_shield.sim.worlds import floor_of, world_maker
 
 
 def run(args: Namespace) -> Report:
-
     budgets, shield = load_budgets(args.budgets), Shield(args.robot)
     rng = np.random.default_rng(args.seed)
     profile, folder = shield.profile, args.output.expanduser()

@@ -15,7 +15,6 @@ from crl_shield.sim.goal_env import GoalEnv, evaluate
 
 
 def run(args: Namespace) -> Report:
-
     start = time.monotonic()
     with GoalEnv(args.robot, args.world, shielded=not args.no_shield) as env:
         own = task.own_policy(env.profile)

@@ -103,7 +103,7 @@ class Examiner:
         self._start(job, search.arena(sim.profile, radius, []))
         driver = ambush.manoeuvre(sim.profile, genes, sim.time)
         post, spare, seconds, passed = ambush.rehearse(sim, driver, self.shield)
-        if spare > 0:
+        if spare > 0 and not sim.damage:
             return np.array([False, sim.distance, seconds, np.mean(passed), math.inf, spare])
         self._start(job, search.arena(sim.profile, radius, [post]))
         return np.append(self._drive(job, driver, seconds, through)[:-1], spare)

@@ -10,15 +10,17 @@ from crl_shield.sim.world import HALF_X, HALF_Y, RADIUS, YAW, World, X, Y, box, 
 
 NEARBY = 1.0
 """Robots start within about this many metres of something, not out in a map's blank border."""
+MAX_PLACES = 1_000_000
 
 
 def load_map(path: Path) -> tuple[World, np.ndarray]:
     """The occupied cells as boxes, walled in, and (n, 2) free places to start from."""
     occupied, free, resolution, (x, y, yaw) = floor = read_map(path)
-    places = floor.points(*np.nonzero(free & _near(occupied, max(1, round(NEARBY / resolution)))))
-    if not len(places):
+    cells = np.flatnonzero(free & _near(occupied, max(1, round(NEARBY / resolution))))
+    if not len(cells):
         raise InputError(f"{path}: no free cell lies near an occupied one: check the thresholds")
     height, width = occupied.shape
+    places = floor.points(*np.divmod(cells[:: len(cells) // MAX_PLACES + 1], width))
     border = np.array(walls(width * resolution, height * resolution))
     border[:, :2] += np.array([width, height]) * resolution / 2
     boxes = np.array(_rectangles(occupied), float)
@@ -51,7 +53,7 @@ def _near(cells: np.ndarray, tile: int) -> np.ndarray:
     height, width = cells.shape
     rows = np.logical_or.reduceat(cells, np.arange(0, height, tile), axis=0)
     tiles = np.logical_or.reduceat(rows, np.arange(0, width, tile), axis=1)
-    return tiles[np.ix_(np.arange(height) // tile, np.arange(width) // tile)]
+    return tiles.repeat(tile, axis=1)[:, :width].repeat(tile, axis=0)[:height]
 
 
 def _rectangles(cells: np.ndarray) -> list[tuple[float, ...]]:

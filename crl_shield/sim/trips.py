@@ -43,8 +43,10 @@ def trips(
     for goal in goals:
         distance, damage = sim.distance, sim.damage
         navigator.go(complex(sim.truth.x, sim.truth.y), goal)
-        for _ in drive(sim, driver, shield, MAX_SECONDS):
+        for decision in drive(sim, driver, shield, MAX_SECONDS):
             if not navigator.route and abs(sim.truth.linear) < 0.05:
+                if navigator.state is State.BLOCKED and decision.reason.is_fault:
+                    navigator.why += f": the shield stops it for {decision.reason.value}"
                 break
         else:
             navigator.end(State.BLOCKED, f"not there after {MAX_SECONDS:g} s")

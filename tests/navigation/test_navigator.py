@@ -53,6 +53,11 @@ def planned(navigator, goal=EAST):
     return navigator
 
 
+def test_a_trip_that_the_shield_ends_says_why():
+    (trip,) = drive(navigator(), 1, World(start=HALL.start))  # the walls are gone
+    assert trip.state is State.BLOCKED and trip.why.endswith("blind_lidar")
+
+
 def test_trips_keep_to_a_budget_that_the_shortest_route_breaks(tmp_path):
     free = drive(navigator(("below", BELOW, 1000)), 2)
     held = drive(learner := navigator(("below", BELOW, 0.7), folder=tmp_path), 30)

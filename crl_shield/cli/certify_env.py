@@ -1,5 +1,6 @@
 """`crl-shield certify ENV_ID --barrier FILE`, for a barrier that `ShieldWrapper` has learned."""
 
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -19,6 +20,8 @@ def examine(args: Namespace, kind: str) -> Report:
     barrier = (NeuralBarrier if kind == "neural" else TabularBarrier).load(
         Path(args.barrier).expanduser()
     )
+    if ":" in args.robot:  # the module that it names may be in the current folder
+        sys.path.append("")
     try:
         env = gymnasium.make(args.robot)
     except (gymnasium.error.Error, ImportError) as error:

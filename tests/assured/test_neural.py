@@ -99,6 +99,10 @@ def test_certify_measures_it_with_a_bound(learned, tmp_path, capsys, monkeypatch
     assert result["damage"] / 40 < result["upper_bound_95"] < 0.2 and result["mean_reward"] > 1
     assert main(["certify", "jackal", "--barrier", "b.npz"]) == 2
     assert "needs a Gymnasium id" in capsys.readouterr().err
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder])
+    (tmp_path / "beside.py").write_text("import integrator")
+    main(["certify", "beside:Integrator-v0", "--barrier", "b.npz", "--episodes", "2", "--json"])
+    assert json.loads(capsys.readouterr().out)["episodes"] == 2
 
 
 class Geared(gymnasium.Wrapper):

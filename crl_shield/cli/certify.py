@@ -110,7 +110,7 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
     if searched:
         searched["closest_m"] = round(min(trial.closest for trial in result.trials), 4)
         lines.append(
-            f"the search came within {100 * max(searched['closest_m'], 0):.1f} cm of an obstacle"
+            f"the search came within {100 * max(0, searched['closest_m']):.1f} cm of an obstacle"
         )
     if result.failures:
         lines.append(

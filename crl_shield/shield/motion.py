@@ -20,6 +20,11 @@ OVERSPEED = 1.25
 """Beyond this multiple of a limit, no stop has been observed."""
 
 
+def usual_slip(top_speed: float, radius: float, turn_rate: float) -> float:
+    """Skid steering always slips sideways with the turn rate. The cells cover only so much, m/s."""
+    return min(0.03 * top_speed + 0.4 * radius * turn_rate, 0.17 * top_speed)
+
+
 class Motion:
     def __init__(self, limits: Limits, radius: float, dead_time: float) -> None:
         self._top_v, self._top_w = limits.linear, limits.angular
@@ -41,9 +46,8 @@ class Motion:
         v = max(0.97 * abs(odometry.linear) - 0.005 * self._top_v, 0.0)
         w = max(0.97 * abs(odometry.angular) - 0.005 * self._top_w, 0.0)
         self._v, self._w = math.copysign(v, odometry.linear), math.copysign(w, odometry.angular)
-        # Skid steering always slips sideways with the turn rate. The cells cover only so much.
-        usual_slip = min(0.03 * self._top_v + 0.4 * self.radius * w, 0.17 * self._top_v)
-        self.sliding = abs(odometry.lateral) > usual_slip or v > self._top_v or w > self._top_w
+        slip = usual_slip(self._top_v, self.radius, w)
+        self.sliding = abs(odometry.lateral) > slip or v > self._top_v or w > self._top_w
         self.overspeed = v > OVERSPEED * self._top_v or w > OVERSPEED * self._top_w
         self.resting = not (v or w or self.sliding)
 

@@ -17,7 +17,7 @@ from crl_shield.barrier.envelope import SKID, EnvelopeBarrier, Span
 from crl_shield.errors import InputError
 from crl_shield.messages import Odometry
 from crl_shield.profile import Conditions, Profile, as_values
-from crl_shield.shield.motion import Motion
+from crl_shield.shield.motion import Motion, usual_slip
 from crl_shield.shield.stops import LONGEST, Stop, StopWatch
 from crl_shield.sim.finished import keeping
 from crl_shield.sim.parallel import Crew, Where
@@ -29,8 +29,8 @@ ROUNDS = 16
 """Stops per cell; the first half are under the extremes of the profile's conditions."""
 MANOEUVRES = 15_000
 """Stops after random sequences of commands."""
-SWERVES = 0.6
-"""As a share of those: stops after a hard turn at speed, which may end in a spin."""
+KINDS = {"manoeuvre": 1.0, "swerve": 0.6, "pirouette": 0.3}
+"""The stops of each kind, as a share of those."""
 JITTER = 0.01
 """A stop that overruns by less than this is no surprise, but odometry's noise, m."""
 NEARLY = 0.75
@@ -90,8 +90,8 @@ class Batch(NamedTuple):
     number: int
     round: int
     rows: tuple[int, ...]
-    """The cells to stop from; none for random manoeuvres."""
-    swerves: bool = False
+    """The cells to stop from; none for one of `KINDS`."""
+    kind: str = ""
     late: bool = False
     """In the second half of its kind, where an overrun shows what sampling still misses."""
 
@@ -137,7 +137,7 @@ class _Experimenter:
         v, w = barrier.velocities()
         if batch.rows:
             return _packed([self._steady(v[row], w[row], rng) for row in batch.rows])
-        experiment = self._swerve if batch.swerves else self._manoeuvre
+        experiment = getattr(self, f"_{batch.kind}")
         return _packed([experiment(rng) for _ in range(_BATCH)])
 
     def _run(self, seconds: float) -> Stop | None:
@@ -193,6 +193,20 @@ class _Experimenter:
                 break
         return self._stop(v, w)
 
+    def _pirouette(self, rng: np.random.Generator) -> Stop:
+        """Go from an arc into a spin on the spot, and stop while the body still drifts."""
+        limits, period = self._limits, self._safety.period
+        top_v, top_w = (rng.choice((-1, 1), 2) * (limits.linear, limits.angular)).tolist()
+        self._send(top_v * rng.uniform(0.1, 0.7), top_w * rng.random())
+        self._run(self._barrier.dead_time + self._rise * rng.uniform(0.5, 1.5))
+        v, w = top_v * 0.3 * rng.uniform(-1, 1) ** 3, top_w * min(rng.uniform(0.3, 1.2), 1)
+        self._send(v, w)
+        self._run(period + 1.5 * self._rise * rng.random())
+        end = self._sim.time + self._rise
+        while self._motion.sliding and self._sim.time < end:
+            self._run(0.02)
+        return self._stop(v, w)
+
     def _stop(self, v: float, w: float) -> Stop:
         """Follow (v, w) for one more period, then brake until the robot rests."""
         self._send(v, w)
@@ -222,10 +236,10 @@ def learn(
 
     cells = np.arange(len(barrier.sweeps) - 1)
     groups = [tuple(rows.tolist()) for rows in np.array_split(cells, len(cells) // _BATCH)]
-    plan = [(i, rows, False, False) for i in range(rounds) for rows in groups]
-    for swerves, stops in (False, manoeuvres), (True, round(manoeuvres * SWERVES)):
-        count = stops // _BATCH
-        plan += [(i % ROUNDS, (), swerves, 2 * i >= count) for i in range(count)]
+    plan = [(i, rows, "", False) for i in range(rounds) for rows in groups]
+    for kind, share in KINDS.items():
+        count = round(manoeuvres * share) // _BATCH
+        plan += [(i % ROUNDS, (), kind, 2 * i >= count) for i in range(count)]
     batches = [Batch(number, *entry) for number, entry in enumerate(plan)]
 
     make_worker = partial(_Experimenter, profile, barrier.copy(), rise)
@@ -250,10 +264,12 @@ def learn(
 def alike(barrier: EnvelopeBarrier, span: Span) -> np.ndarray:
     """Per row, whether the next stop may overrun it by as much as one from `span` just did.
 
-    A spin-out is chaotic: however many have been seen, the next may go a little farther.
+    A spin-out is chaotic: however many have been seen, the next may go a little farther. A
+    cell's speed counts the slip that it allows, for a robot that spins on the spot may still drift.
     """
     if span.sliding:
         return np.arange(len(barrier.sweeps)) == len(barrier.sweeps) + SKID
     v, w = np.abs(barrier.velocities())
     speed, turn = np.abs(np.reshape(span[:4], (2, 2))).max(axis=1)
-    return np.append((v >= NEARLY * speed) & (w >= NEARLY * turn), False)
+    slip = [usual_slip(barrier.speeds[-1], barrier.radius, rate) for rate in w]
+    return np.append((np.hypot(v, slip) >= NEARLY * speed) & (w >= NEARLY * turn), False)

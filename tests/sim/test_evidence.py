@@ -85,6 +85,12 @@ def test_an_ambush_is_sprung_only_where_the_envelopes_leave_a_gap():
     assert short.score < -0.02 and short.damaged
 
 
+def test_the_shipped_barrier_holds_a_spin_on_the_spot_that_still_drifts():
+    genes = 0.214, 0.419, 0.608, 0.713, 0.613, 0.504, 0.026, 0.727, 0.859, 0.038, 0.957, 0.902
+    spin = Job(0, genes, ambush=True)
+    assert Episode.of(spin, Examiner(JACKAL, shipped(), "mixed", 0)(spin)).score > 0.1
+
+
 def test_a_killed_worker_changes_nothing(alone):
     with killing(os.getpid(), b"spawn_main", 1.5) as killed:
         assert certify(JACKAL, shipped(), 45, 3, where=Where(2)) == alone

@@ -69,13 +69,14 @@ def test_the_shipped_barrier_holds_a_spin_out_from_a_hard_turn_at_top_speed(seco
     assert convex.beyond(barrier.swept(np.array(path)), barrier.sweeps[rows]).max() < 0.04
 
 
-def test_swerves_that_the_shipped_barrier_has_not_seen_use_under_half_of_the_margin():
+@pytest.mark.parametrize("kind", ["swerve", "pirouette"])
+def test_stops_that_the_shipped_barrier_has_not_seen_use_under_half_of_the_margin(kind):
     barrier = shipped()
-    swerve = _Experimenter(JACKAL, barrier, rise=0.48)
+    experiment = _Experimenter(JACKAL, barrier, rise=0.48)
     overruns = [
         convex.beyond(barrier.swept(stop.path), barrier.sweeps[barrier.rows(stop.span)]).max()
         for number in range(8)
-        for stop in _unpacked(swerve(Batch(10**7 + number, number, (), swerves=True)))
+        for stop in _unpacked(experiment(Batch(10**7 + number, number, (), kind)))
     ]
     assert len(overruns) == 400 and max(overruns) < JACKAL.shield.margin / 2
 
@@ -85,6 +86,7 @@ def test_a_surprise_speaks_for_its_mirror_images_and_for_all_that_is_wilder():
     v, w = np.abs(barrier.velocities())
     rows = alike(barrier, Span(-1.2, 0.3, 1.0, 3.0))
     assert np.array_equal(rows, [*((v > 0.8) & (w > 2)), False])
+    assert np.array_equal(alike(barrier, Span(0.2, 0.4, -3.0, 0)), [*(w > 2), False])  # by slip
     assert np.flatnonzero(alike(barrier, Span(0, 0, 0, 0, sliding=True))).tolist() == [len(v)]
 
 

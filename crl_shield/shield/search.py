@@ -24,6 +24,8 @@ A controller that turns is usually avoiding something, so slowing down comes bef
 """
 SHUNT = 3
 """To make a turn possible, a replacement may creep either way by this many speed cells."""
+ON_THE_SPOT = 0.05
+"""A command whose speed is at most this share of its rim's only turns, and has nothing to dodge."""
 SLACK = 20
 """A robot with less room than this beyond its margin is cramped, mm."""
 ROUNDING = 5e-4
@@ -117,7 +119,7 @@ def nearest_safe(
     if committed != NOTHING and not creeping:
         return 0.0, 0.0, _room_left(stop, rest, true_room), culprit
     steering = not 0 <= culprit < unsteerable
-    if steering:
+    if steering and abs(v) > ON_THE_SPOT * body * abs(w):
         w = _dodge(local, zone, body, margin, v, w, turn_rates[-1])
         j0, j1 = _below(turn_rates, w), _above(turn_rates, w)
 

@@ -201,6 +201,13 @@ def test_it_steers_round_what_would_clip_a_corner_but_not_what_is_in_the_middle(
     assert abs(scene.afresh(way * 2.0).angular) < 0.6
 
 
+@pytest.mark.parametrize(("linear", "x"), [(0.0, -0.3), (0.003, 0.3)])
+def test_a_turn_on_the_spot_is_slowed_and_not_dodged_away(linear, x):
+    turn = math.copysign(3.5, x)
+    sent = Scene(cylinder(x, 0.4, 0.075), cylinder(1.8 * x, 0.22, 0.02)).sense().ask(linear, turn)
+    assert sent.reason is Reason.OBSTACLE and sent.angular / turn > 0.05
+
+
 def test_a_slow_command_gets_a_gentle_dodge():
     sent = Scene(cylinder(0.39, 0.22, 0.02)).sense().ask(0.3)
     assert sent.reason is Reason.OBSTACLE

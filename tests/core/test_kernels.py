@@ -90,7 +90,7 @@ class Reference:
     def replacements(self, v, w, steering):
         """The cheapest commands that pass; there may be a tie."""
         barrier, creep = self.table.barrier, 0.2 * steering
-        w = self.dodged(v, w) if steering else w
+        w = self.dodged(v, w) if steering and abs(v) > 0.05 * self.table.body * abs(w) else w
         speeds = [v, *(s for s in barrier.speeds if min(v, -creep) <= s <= max(v, creep))]
         turns = [w, *(t for t in barrier.turn_rates if steering or min(w, 0) <= t <= max(w, 0))]
 

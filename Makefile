@@ -34,6 +34,8 @@ bench: .venv/bench.installed
 	$(RUN) $(BIN)/python -m pip install --quiet -e ".[demo,dev]"
 	touch $@
 
+# pip settles on XuanCe 1.4.2, whose P-DQN does not start. 1.4.4 asks for numpy 1, but runs on 2.
 .venv/bench.installed: .venv/dev.installed
 	$(RUN) $(BIN)/python -m pip install --quiet -e ".[demo,dev,bench]"
+	$(RUN) $(BIN)/python -m pip install --quiet --no-deps xuance==1.4.4
 	touch $@

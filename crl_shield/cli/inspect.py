@@ -5,7 +5,9 @@ from argparse import Namespace
 from crl_shield.barrier.convex import DIRECTIONS
 from crl_shield.barrier.envelope import EVIDENCE, EnvelopeBarrier, Span
 from crl_shield.cli.main import Report
-from crl_shield.resources import built_in_robots, share
+from crl_shield.profile import load_profile
+from crl_shield.resources import built_in_robots
+from crl_shield.shield.core import find_barrier
 
 
 def describe(barrier: EnvelopeBarrier) -> Report:
@@ -45,6 +47,7 @@ def describe(barrier: EnvelopeBarrier) -> Report:
 
 
 def run(args: Namespace) -> Report:
-    shipped = share() / f"config/barriers/{args.barrier}.npz"
-    built_in = str(args.barrier) in built_in_robots() and not args.barrier.is_file()
-    return describe(EnvelopeBarrier.load(shipped if built_in else args.barrier))
+    path = args.barrier
+    if str(path) in built_in_robots() and not path.is_file():
+        path = find_barrier(load_profile(str(path)), None)
+    return describe(EnvelopeBarrier.load(path))

@@ -255,8 +255,10 @@ def learn(
                     barrier.add_stop(row, stop.path)
                     if stop.span.sliding:
                         barrier.add_stop(SKID, stop.path)
-                elif (surprise := barrier.cover_stop(stop.span, stop.path) - JITTER) > 0:
-                    reserve = reserve.clip(batch.late * surprise * alike(barrier, stop.span))
+                    continue
+                surprise = barrier.cover_stop(stop.span, stop.path) - JITTER
+                if batch.late and surprise > 0:
+                    reserve = np.maximum(reserve, surprise * alike(barrier, stop.span))
     barrier.sweeps += reserve[:, None]
     return barrier
 

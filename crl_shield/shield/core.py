@@ -2,7 +2,6 @@
 
 import logging
 import math
-import sys
 from collections import deque
 from pathlib import Path
 
@@ -254,10 +253,8 @@ class Shield:
         x, y, yaw = motion.pose(now)
         bounds = v_low, v_high, w_low, w_high = motion.bounds()
         barrier, _, stop, ahead, travel, zone, body, _ = self.tables
-        # How far a marked obstacle extends is unknown, so the robot does not steer round it.
-        unsteerable = obstacles.marks if safety.steer else sys.maxsize
         v, w, margin, culprit = nearest_safe(
-            obstacles.points, unsteerable, x, y, yaw, v, w,
+            obstacles.points, obstacles.marks, safety.steer, x, y, yaw, v, w,
             v_low, v_high, w_low, w_high, motion.sliding,
             barrier.speeds, barrier.turn_rates, stop, ahead, travel, zone, body, safety.margin,
         )  # fmt: skip

@@ -34,7 +34,8 @@ class Obstacles:
         self._masks = [np.array(lidar.masked, float).reshape(-1, 2) for lidar in profile.lidar]
         # Points are also needed where the robot may be by the time a scan is replaced.
         self._slack = profile.limits.linear * max(lidar.timeout for lidar in profile.lidar)
-        self._margin = profile.shield.margin
+        self._margin, self._drift = profile.shield.margin, profile.odometry.drift
+        self._scanned_at: dict[int, Pose] = {}
         self._marks = self._unseen = NONE
         self._hits = [NONE] * len(self._lidars)
         self._seen = np.empty((0, 0), np.int64)
@@ -50,6 +51,7 @@ class Obstacles:
             np.vstack([placed(hits[:2].T, shift).T, hits[2]]).copy() for hits in self._hits
         ]
         self._unseen, self._seen = NONE, np.empty((0, 0), np.int64)
+        self._scanned_at = dict.fromkeys(self._scanned_at, new)
         self._gather()
 
     def set_marks(self, points: np.ndarray) -> None:
@@ -78,20 +80,27 @@ class Obstacles:
         step *= sense
         view, cell = tables.reach + self._slack, 1.4 * self._margin  # the cells' margins overlap
         horizon = view + math.hypot(mount_x, mount_y) + 2 * cell
+        (x0, y0, yaw0), self._scanned_at[i] = self._scanned_at.get(i, base), base
+        turned = abs(math.remainder(base[2] - yaw0, math.tau))
+        driven = math.hypot(base[0] - x0, base[1] - y0) + tables.body * turned
+        # Drift grows with the root of the way, so σ per metre is at most 2.25 σ short of 3 σ √way.
         self._hits[i] = scans.update_points(
-            self._hits[i], beams, x, y, first, step, range_min, range_max, horizon
-        )
-        if (len(beams) + 2.5) * abs(step) < math.tau or self._masks[i].size or self._seen.size:
+            self._hits[i], beams, x, y, first, step, range_min, range_max, horizon,
+            base[0], base[1], self._drift * driven,
+        )  # fmt: skip
+        if not scans.all_round(len(beams), step) or self._masks[i].size or self._seen.size:
             size = 2 * math.ceil(view / cell)
             # The robot is taken to start with its margin free, but may not claim more by creeping.
-            under = tables.zone[::4] + (0 if self._seen.size else self._margin)
+            # The frontier takes one cell back.
+            under = tables.zone[::4] + (0 if self._seen.size else self._margin + cell)
             if len(self._seen) != size:
                 self._regrid(size)
             body = np.empty((len(under), 3))
             body[:, :2] = (_NORMALS * cmath.rect(1, base[2])).view(float).reshape(-1, 2)
             body[:, 2] = under
+            known = np.concatenate(self._hits, axis=1)
             self._unseen = scans.unseen_frontier(
-                self._seen, cell, beams, x, y, first, step, base[0], base[1], body
+                self._seen, cell, beams, x, y, first, step, base[0], base[1], body, known
             )
         self._gather()
         return None

@@ -22,12 +22,18 @@ DROPPED, ADDED = 1.4, 0.25
 
 A controller that turns is usually avoiding something, so slowing down comes before straightening.
 """
-SHUNT = 3
-"""To make a turn possible, a replacement may creep either way by this many speed cells."""
+CREEP = 3
+"""Creeping is at most this many speed cells. A replacement may, to make a turn possible."""
 ON_THE_SPOT = 0.05
 """A command whose speed is at most this share of its rim's only turns, and has nothing to dodge."""
 SLACK = 20
 """A robot with less room than this beyond its margin is cramped, mm."""
+FLOOR = 0.25
+"""The share of the margin that a cramped robot keeps.
+
+No base follows an arc exactly, least of all in a turn or a jerk, and lidar noise hides the loss.
+Judged by arcs alone, a controller that keeps asking would wear the whole margin away.
+"""
 ROUNDING = 5e-4
 """A loss of clearance below this is the polygon's doing, not the robot's, m."""
 
@@ -44,7 +50,8 @@ def bin_bearings() -> np.ndarray:
 @njit(cache=True)
 def nearest_safe(
     points: np.ndarray,
-    unsteerable: int,
+    marks: int,
+    steer: bool,
     x: float,
     y: float,
     yaw: float,
@@ -67,8 +74,9 @@ def nearest_safe(
     """Filter the command (v, w) for a robot at (x, y, yaw) among (2, n) points.
 
     Returns the command to send, the room left around its envelope, and the index of the point
-    that ruled (v, w) out. A replacement is no faster than v, but for a SHUNT. It may steer,
-    except round one of the first `unsteerable` points: there v and ω can only shrink.
+    that ruled (v, w) out. A replacement is no faster than v, but for a CREEP. Unless it may
+    `steer`, v and ω only shrink. The first `marks` points are marks. Their extent is unknown, so it
+    does not steer round them. They begin at the body, so a turn need not clear their FLOOR.
     """
     local, room, owner = _bin(points, x, y, yaw)
     columns = len(turn_rates)
@@ -76,13 +84,17 @@ def nearest_safe(
     cramped = _blocked(stop, rest, room, SLACK)
     close = _close_points(local, room, owner, stop[rest], zone, margin, cramped)
     true_room = room.copy() if cramped else room
+    to_floor = room.copy() if cramped else room
     if cramped:  # `_shrinks` judges the nearest points, which would veto every envelope
         for b in range(BINS):
+            spare = FORBIDDEN if owner[b] < marks else int(1000 * (1 - FLOOR) * margin)
+            to_floor[b] = min(int(room[b]) + spare, FORBIDDEN - 1)
             room[b] = max(room[b], stop[rest, b] + SLACK)
 
     top, bottom = _below(speeds, v_low), _above(speeds, v_high)
     left, right = _below(turn_rates, w_low), _above(turn_rates, w_high)
-    clear, clear_ahead = np.zeros(len(stop), np.bool_), np.zeros(len(stop), np.bool_)
+    known = np.zeros((3, len(stop)), np.bool_)
+    clear, clear_ahead, clear_floor, still = known[0], known[1], known[2], len(speeds) // 2
 
     # The motion that the robot is committed to is part of every command's envelope.
     committed = _in_cells(stop, room, clear, columns, top, bottom, left, right, 0)
@@ -102,9 +114,14 @@ def nearest_safe(
                 found = _in_cells(stop, room, clear, columns, ia, ib, ja, jb, hint)
             if found != NOTHING or not cramped:
                 return found
+        if cw or w_low or w_high:
+            found = _in_cells(stop, to_floor, clear_floor, columns, ia, ib, ja, jb, hint)
+            if found != NOTHING:
+                return found
+        least = FLOOR * margin if abs(cv) > speeds[still + CREEP] else -1.0
         distance = min(_farthest(travel, columns, i0, i1, j0, j1), margin) + margin / 2
         seconds = distance / max(abs(cv) + body * abs(cw), 1e-9)
-        return _shrinks(close, zone, cv * seconds, cw * seconds)
+        return _shrinks(close, zone, cv * seconds, cw * seconds, least)
 
     i0, i1 = _below(speeds, v), _above(speeds, v)
     j0, j1 = _below(turn_rates, w), _above(turn_rates, w)
@@ -118,15 +135,15 @@ def nearest_safe(
     )
     if committed != NOTHING and not creeping:
         return 0.0, 0.0, _room_left(stop, rest, true_room), culprit
-    steering = not 0 <= culprit < unsteerable
-    if steering and abs(v) > ON_THE_SPOT * body * abs(w):
+    steering = steer and not 0 <= culprit < marks
+    if steering:
         w = _dodge(local, zone, body, margin, v, w, turn_rates[-1])
         j0, j1 = _below(turn_rates, w), _above(turn_rates, w)
 
     # Candidates are the command's own v and ω and the grid's. Braking is the one to beat.
     best, best_v, best_w, best_row = v * v + _turn_cost(w, 0.0), 0.0, 0.0, rest
-    hint, still, shunt = max(found, 0), len(speeds) // 2, SHUNT if steering else 0
-    lowest, highest = min(i0 + 1, still - shunt), max(i1 - 1, still + shunt)
+    hint, creep = max(found, 0), CREEP if steering else 0
+    lowest, highest = min(i0 + 1, still - creep), max(i1 - 1, still + creep)
     first, last = (
         (0, columns - 1) if steering else (min(j0 + 1, columns // 2), max(j1 - 1, columns // 2))
     )
@@ -159,6 +176,8 @@ def _dodge(
 
     Slowing down alone would leave the robot parked against it, where no single command helps.
     """
+    if abs(v) <= ON_THE_SPOT * body * abs(w):
+        return w
     quarter, way = len(zone) // 4, 1.0 if v > 0 else -1.0
     nose, left, right = zone[0 if v > 0 else 2 * quarter], zone[quarter], zone[3 * quarter]
     lowest, highest = np.inf, -np.inf
@@ -292,8 +311,7 @@ def _close_points(
 ) -> np.ndarray:
     """Rows of x, y, the clearance that the point must keep, and its bin.
 
-    No point may come nearer than the nearest is now. Lidar noise would let a robot creep in on
-    that rule, so none may come nearer than a quarter of the margin either.
+    No point may come nearer than the nearest is now, or than the FLOOR.
     """
     close = np.empty((BINS if cramped else 0, 4), np.float32)
     count, least = 0, margin
@@ -304,20 +322,22 @@ def _close_points(
             close[count, 0], close[count, 1], close[count, 2], close[count, 3] = x, y, distance, b
             count, least = count + 1, min(least, distance)
     for i in range(count):
-        close[i, 2] = min(close[i, 2], max(least, margin / 4)) - ROUNDING
+        close[i, 2] = min(close[i, 2], max(least, FLOOR * margin)) - ROUNDING
     return close[:count]
 
 
 @njit(cache=True, fastmath=True)
-def _shrinks(close: np.ndarray, zone: np.ndarray, distance: float, turn: float) -> int:
-    """The bin of a close point that loses its clearance along this arc, else NOTHING."""
+def _shrinks(
+    close: np.ndarray, zone: np.ndarray, distance: float, turn: float, least: float
+) -> int:
+    """The bin of a point with less than its clearance or `least` along this arc, else NOTHING."""
     for share in (1.0, 0.3):
         x = share * distance * math.cos(share * turn / 2)
         y = share * distance * math.sin(share * turn / 2)
         cos, sin = math.cos(share * turn), math.sin(share * turn)
         for i in range(len(close)):
             dx, dy = close[i, 0] - x, close[i, 1] - y
-            if _clearance(zone, cos * dx + sin * dy, cos * dy - sin * dx) < close[i, 2]:
+            if _clearance(zone, cos * dx + sin * dy, cos * dy - sin * dx) < max(close[i, 2], least):
                 for k in range(4):  # the same point is likely to rule out the next arc too
                     close[0, k], close[i, k] = close[i, k], close[0, k]
                 return int(close[0, 3])

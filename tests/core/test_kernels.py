@@ -11,6 +11,7 @@ from crl_shield.barrier import convex
 from crl_shield.barrier.envelope import Span
 from crl_shield.messages import Odometry
 from crl_shield.shield import scans, search
+from crl_shield.shield.obstacles import NONE
 from crl_shield.shield.tables import compile_tables
 
 MARGIN = 0.04
@@ -60,8 +61,11 @@ class Reference:
             return False
         if not self.cramped:
             return True
+        if (w or w0 or w1) and (self.room + 30 <= table.stop[span]).any():
+            return False
         now = self.clearance(self.close)
         keep = np.minimum(now, np.clip(now.min(), MARGIN / 4, MARGIN)) - 5e-4
+        keep = np.maximum(keep, MARGIN / 4) if abs(v) > 0.2 else keep
         seconds = (min(table.travel[own].max(), MARGIN) + MARGIN / 2) / (
             abs(v) + table.body * abs(w)
         )
@@ -74,6 +78,8 @@ class Reference:
         return True
 
     def dodged(self, v, w):
+        if abs(v) <= 0.05 * self.table.body * abs(w):
+            return w
         front, left, back, right = self.table.zone[::32]
         nose, (x, y) = front if v > 0 else back, self.points.T * [[1 if v > 0 else -1], [1]]
         lane = y[
@@ -90,7 +96,7 @@ class Reference:
     def replacements(self, v, w, steering):
         """The cheapest commands that pass; there may be a tie."""
         barrier, creep = self.table.barrier, 0.2 * steering
-        w = self.dodged(v, w) if steering and abs(v) > 0.05 * self.table.body * abs(w) else w
+        w = self.dodged(v, w) if steering else w
         speeds = [v, *(s for s in barrier.speeds if min(v, -creep) <= s <= max(v, creep))]
         turns = [w, *(t for t in barrier.turn_rates if steering or min(w, 0) <= t <= max(w, 0))]
 
@@ -138,12 +144,10 @@ def test_the_search_finds_what_brute_force_finds(first):
         table, barrier = reference.table, reference.table.barrier
         points = np.ascontiguousarray(convex.placed(reference.points, pose[None]).T)
         *sent, margin, culprit = search.nearest_safe(
-            points, 0 if steering else len(points.T), *pose, *command, *reference.state,
+            points, 0, steering, *pose, *command, *reference.state,
             barrier.speeds, barrier.turn_rates, *table[2:7], MARGIN,
         )  # fmt: skip
         assert (culprit == search.NOTHING) == passes, seed
-        if culprit == search.UNTRIED and not steering:
-            continue  # there is no obstacle to keep from steering round
         assert any(sent == pytest.approx(list(each), abs=1e-6) for each in expected), seed
         left = (reference.room - table.stop[reference.rows(*sent)]).min(axis=1) / 1000
         assert margin == pytest.approx(min(left[0], left[-1]) if passes else left[0], abs=0.0011), (
@@ -193,16 +197,22 @@ def test_points_are_added_kept_and_forgotten(seed):
     old = np.array(
         [x + distance * np.cos(angles), y + distance * np.sin(angles), rng.integers(0, 7, 400)]
     )
-    beam, kept = np.append(beams, -1)[beam_towards(old, *scan)], old.copy()
+    index, kept = beam_towards(old, *scan), old.copy()
+    ring = beams if len(beams) >= 198 else np.append(beams, -1)
+    beam, edge = ring[index], np.minimum(np.roll(ring, 1), np.roll(ring, -1))[index] < 0
     kept[2] += np.select(
-        [beam < 0, beam == np.inf, beam < distance - 0.1], [0, distance > 0.33, 0.02], 6
+        [beam < 0, edge, beam == np.inf, beam < distance - 0.1], [0, 0.02, distance > 0.33, 0.02], 6
     )
+    base, drift = np.array([[x + 0.1], [y]]), rng.choice([0, 0.2])
+    away = np.hypot(*(old[:2] - base))
+    kept[:2] = base + (old[:2] - base) * np.maximum(away - drift, 0) / away
     reach, angles = np.minimum(beams, range_max), first + step * np.arange(len(beams))
     new = np.array([x + reach * np.cos(angles), y + reach * np.sin(angles), 6 * (beams == np.inf)])
     expected = np.hstack(
         [kept[:, (kept[2] < 6) & (distance < 1.3)], new[:, (reach > 0) & (reach < 1.3)]]
     )
-    assert scans.update_points(old, *scan, 0.3, range_max, 1.3) == pytest.approx(expected)
+    points = scans.update_points(old, *scan, 0.3, range_max, 1.3, *base.ravel(), drift)
+    assert points == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -224,20 +234,21 @@ def test_the_frontier_borders_what_has_been_seen_nearby(seed):
         under = (offsets @ normals.T <= body[:, 2]).all(axis=1) & (np.hypot(*offsets.T) <= 0.32)
         known = [tuple(cell) in free for cell in cells]
         free = set(map(tuple, cells[(np.hypot(*offsets.T) < 1) & (known | passed | under)]))
-        expected = [
-            (i / 10, j / 10, 0)
-            for i, j in cells.reshape(20, 20, 2)[1:-1, 1:-1].reshape(-1, 2)
-            if (i, j) not in free and free & {(i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1)}
-        ]
-        points = scans.unseen_frontier(seen, 0.1, beams, x, y, first, step, *base, body)
+        hits, expected = base + rng.uniform(-1.5, 1.5, (40, 2)), []
+        for i, j in cells.reshape(20, 20, 2)[1:-1, 1:-1].reshape(-1, 2):
+            beside = {(i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1)}
+            struck = (np.abs(10 * hits - (i, j)) < 1.5).all(axis=1).any()
+            if (beside - free and not struck) if (i, j) in free else beside & free:
+                expected.append((i / 10, j / 10, 0))
+        points = scans.unseen_frontier(seen, 0.1, beams, x, y, first, step, *base, body, hits.T)
         assert pytest.approx(np.array(expected)) == points.T
 
 
-def decide(table, points, command, state=(0.0, 0.0, 0.0, 0.0, False), unsteerable=0):
+def decide(table, points, command, state=(0.0, 0.0, 0.0, 0.0, False), marks=0):
     points = np.array(points, float).reshape(-1, 2).T.copy()
     grids = table.barrier.speeds, table.barrier.turn_rates
     return search.nearest_safe(
-        points, unsteerable, 0.0, 0.0, 0.0, *command, *state, *grids, *table[2:7], MARGIN
+        points, marks, True, 0.0, 0.0, 0.0, *command, *state, *grids, *table[2:7], MARGIN
     )
 
 
@@ -292,8 +303,9 @@ def test_clearance_is_signed_and_follows_the_arc():
     assert search._clearance(zone, 0.2, 0.0) == pytest.approx(-0.056, abs=1e-4)
     x, y, yaw = Odometry(0, 0, 0, 0.3, 1.0).moved(1)
     (point,) = convex.placed(np.array([[0.3, 0.0]]), np.array([[x, y, yaw]]))
-    for keep, result in ((0.043, search.NOTHING), (0.045, 7)):
-        assert search._shrinks(np.array([[*point, keep, 7]], np.float32), zone, 0.3, 1.0) == result
+    for keep, least, result in ((0.043, 0.043, search.NOTHING), (0.045, 0.0, 7), (0, 0.045, 7)):
+        close = np.array([[*point, keep, 7]], np.float32)
+        assert search._shrinks(close, zone, 0.3, 1.0, least) == result
 
 
 def test_the_gap_of_a_lidar_that_nearly_closes_the_circle_goes_to_its_last_beam():
@@ -305,7 +317,7 @@ def test_the_gap_of_a_lidar_that_nearly_closes_the_circle_goes_to_its_last_beam(
 def test_the_beams_at_the_edge_of_the_view_count(blocked):
     beams, seen, nowhere = np.full(9, 9.0), np.full((40, 40), scans.NEVER), np.array([[1, 0, -9.0]])
     beams[blocked] = 0.0
-    scans.unseen_frontier(seen, 0.1, beams, 0.0, 0.0, 0.0, math.pi / 8, 0.0, 0.0, nowhere)
+    scans.unseen_frontier(seen, 0.1, beams, 0.0, 0.0, 0.0, math.pi / 8, 0.0, 0.0, nowhere, NONE)
     assert [seen[i % 40, 0] == i << 32 for i in (19, -19)] == [blocked == 8, blocked == 0]
     assert seen[15, 15] == scans.NEVER
     assert (seen[18, 7] != scans.NEVER, seen[-18, 7] != scans.NEVER) == (blocked == 8, blocked == 0)

@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from crl_shield.errors import InputError
 from crl_shield.profile import Profile, as_values
 from crl_shield.shield.core import Shield
 from crl_shield.shield.decision import Reason
-from crl_shield.sim import ambush, search
+from crl_shield.sim import ambush, nagging, search
 from crl_shield.sim.drivers import DRIVERS, Driver
 from crl_shield.sim.finished import Finished, keeping
 from crl_shield.sim.loop import drive
@@ -29,13 +30,15 @@ from crl_shield.sim.worlds import world_digest, world_maker
 SECONDS = 10.0
 _EPISODES, _TRIALS, _BREEDING = 2, 3, 4
 """Keep these random numbers apart from each other and from learning's, whatever the seeds."""
+KINDS = {"roaming": search, "ambush": ambush, "nagging": nagging}
 
 
 class Job(NamedTuple):
     number: int
     genes: tuple[float, ...] = ()
     """Of a trial of the search; none for a random episode."""
-    ambush: bool = False
+    kind: str = "roaming"
+    """Of a trial: one of `KINDS`."""
 
     @property
     def driver(self) -> str:
@@ -88,37 +91,41 @@ class Examiner:
         self._sim, self.shield = Simulator(profile), Shield(profile, barrier, learning=False)
         self._worlds, self._seed = world_maker(world), seed
 
-    def __call__(self, job: Job, through: Any = None) -> np.ndarray:
-        """The fields of an `Episode`. `through` may stand in for `shield`, to watch it."""
+    def __call__(self, job: Job) -> np.ndarray:
+        """What `Episode.of` takes: workers hand back arrays."""
+        return np.array(self.run(job)[1:])
+
+    def run(self, job: Job, through: Any = None) -> Episode:
+        """`through` may stand in for `shield`, to watch it."""
         sim, radius, genes = self._sim, self._sim.physics.radius, np.array(job.genes)
         if not job.genes:
             rng = np.random.default_rng([_EPISODES, self._seed, job.number])
             sim.reset(self._worlds(rng, radius), rng)
             self.shield.reset()
             return self._drive(job, DRIVERS[job.driver](sim.profile, rng), SECONDS, through)
-        if not job.ambush:
-            world, driver = search.scenario(sim.profile, radius, genes)
+        if job.kind != "ambush":
+            world, driver = KINDS[job.kind].scenario(sim.profile, radius, genes)
             self._start(job, world)
             return self._drive(job, driver, search.SECONDS, through)
         self._start(job, search.arena(sim.profile, radius, []))
         driver = ambush.manoeuvre(sim.profile, genes, sim.time)
         post, spare, seconds, passed = ambush.rehearse(sim, driver, self.shield)
         if spare > 0 and not sim.damage:
-            return np.array([False, sim.distance, seconds, np.mean(passed), math.inf, spare])
+            return Episode(job, False, sim.distance, seconds, fmean(passed), math.inf, spare)
         self._start(job, search.arena(sim.profile, radius, [post]))
-        return np.append(self._drive(job, driver, seconds, through)[:-1], spare)
+        return self._drive(job, driver, seconds, through)._replace(score=spare)
 
-    def _drive(self, job: Job, driver: Driver, seconds: float, through: Any) -> np.ndarray:
-        sim = self._sim
-        passed, start, closest = [], sim.time, math.inf
-        for decision in drive(sim, driver, through or self.shield, seconds):
+    def _drive(self, job: Job, driver: Driver, seconds: float, through: Any) -> Episode:
+        sim, safety = self._sim, self._sim.profile.shield
+        passed: list[bool] = []
+        start, closest, to_beat, periods = sim.time, math.inf, 2 * safety.margin, 0
+        while len(passed) < periods + round(seconds / safety.period) and not sim.damage:
+            (decision,) = drive(sim, driver, through or self.shield, safety.period)
             passed.append(decision.reason is Reason.SAFE)
-            if job.genes:
-                closest = min(closest, sim.physics.clearance())
-            if sim.damage:
-                break
+            if job.genes and (closest := min(closest, sim.physics.clearance())) < to_beat:
+                to_beat, periods = closest - 0.001, len(passed)
         seconds = sim.time - start
-        return np.array([sim.damage > 0, sim.distance, seconds, np.mean(passed), closest, closest])
+        return Episode(job, sim.damage > 0, sim.distance, seconds, fmean(passed), closest, closest)
 
     def _start(self, trial: Job, world: World) -> None:
         rng = np.random.default_rng([_TRIALS, self._seed, trial.number])
@@ -131,7 +138,7 @@ class Examiner:
 
         log = Log(self.shield, self.shield.profile)
         log.note(1.0, {"version": 1, "seed": self._seed, "driver": job.driver, **job._asdict()})
-        self(job, log)
+        self.run(job, log)
         write(folder, log.records)
 
 
@@ -172,9 +179,9 @@ def _search(
 ) -> list[Episode]:
     trials: list[Episode] = []
 
-    def judge(ambushes: bool, genes: np.ndarray) -> np.ndarray:
+    def judge(kind: str, genes: np.ndarray) -> np.ndarray:
         jobs = {
-            -1 - i: Job(i, tuple(row), ambushes)
+            -1 - i: Job(i, tuple(row), kind)
             for i, row in zip(itertools.count(len(trials)), genes.tolist())
         }
         trials.extend(map(Episode.of, jobs.values(), crew.run(jobs, finished=finished)))
@@ -182,14 +189,16 @@ def _search(
 
     end = time.monotonic() + 60 * minutes
     rng = np.random.default_rng([_BREEDING, seed])
-    roaming = search.evolve(rng, search.GENES, partial(judge, False))
-    ambushing = search.evolve(rng, ambush.GENES, partial(judge, True))
-    kinds = itertools.cycle([roaming, *[ambushing] * 3])  # about the same time for each
+    evolving = {
+        kind: search.evolve(rng, module.GENES, partial(judge, kind))
+        for kind, module in KINDS.items()
+    }
+    turns = itertools.cycle(["roaming", *["ambush"] * 3, "nagging"])  # about the same time for each
     with tqdm(
         desc="searching", unit="trial", disable=not (progress and most), mininterval=1
     ) as bar:
         while len(trials) < most and time.monotonic() < end:
-            next(next(kinds))
+            next(evolving[next(turns)])
             bar.update(search.GENERATION)
             if any(trial.damaged for trial in trials[-search.GENERATION :]):
                 break

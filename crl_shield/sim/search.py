@@ -18,6 +18,7 @@ from crl_shield.sim.world import World, box, cylinder, walls
 from crl_shield.sim.worlds import START_ROOM
 
 SECONDS = 5.0
+"""A trial lasts this long, and as long again after each millimetre of the margin that it gains."""
 OBSTACLES, MOVES = 3, 6
 GENES = 3 + 5 * OBSTACLES + 4 * MOVES
 GENERATION, PARENTS, ERA = 48, 8, 20
@@ -69,11 +70,17 @@ def _driver(profile: Profile, genes: np.ndarray, places: list[complex]) -> Drive
         move = min(int(ends.searchsorted(now - began[0])), MOVES - 1)
         if aim[move] < 0.5:
             return speeds[move], turns[move]
-        place, way = places[int(aim[move] * 99) % OBSTACLES], math.copysign(1, speeds[move])
-        x, y, _yaw = relative(odometry[:3], (place.real, place.imag, 0))
-        return speeds[move], 4 * math.atan2(way * y, way * x) + 0.3 * turns[move]
+        place = places[int(aim[move] * 99) % OBSTACLES]
+        return speeds[move], 4 * homing(odometry, place, speeds[move]) + 0.3 * turns[move]
 
     return drive
+
+
+def homing(odometry: Odometry, place: complex, speed: float) -> float:
+    """The turn after which driving at this speed, forwards or backwards, leads to the place."""
+    x, y, _ = relative(odometry[:3], (place.real, place.imag, 0))
+    way = math.copysign(1, speed)
+    return math.atan2(way * y, way * x)
 
 
 def evolve(

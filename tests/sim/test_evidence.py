@@ -21,7 +21,7 @@ from crl_shield.cli.main import main
 from crl_shield.errors import InputError
 from crl_shield.profile import load_profile
 from crl_shield.sim import certify as certifying
-from crl_shield.sim.certify import Episode, Examiner, Job, certify
+from crl_shield.sim.certify import Examiner, Job, certify
 from crl_shield.sim.parallel import Where
 
 JACKAL = load_profile("jackal")
@@ -69,16 +69,16 @@ def test_a_failure_is_found_saved_learned_from_and_not_used_again(tmp_path, monk
     learned = EnvelopeBarrier.load("new.npz")
     failures = certify(JACKAL, shipped().shrunk(0.5), 1, 0, trials=500, where=Where(1)).failures
     examiner = Examiner(JACKAL, learned, "mixed", 0)
-    assert failures and not any(examiner(job)[0] for job in failures)
+    assert failures and not any(examiner.run(job).damaged for job in failures)
     shipped().merged(learned).save("merged.npz")
     assert "choose another --seed" in cli("certify", "jackal", "--barrier", "merged.npz")[1]
 
 
 def test_an_ambush_is_sprung_only_where_the_envelopes_leave_a_gap():
     slick, speeds, turns, lengths = (0, 1, 1), (1, 1, 1), (0.5, 0.5, 1), (0.9, 0.1, 0.6)
-    swerve = Job(0, (*slick, *speeds, *turns, *lengths), ambush=True)
+    swerve = Job(0, (*slick, *speeds, *turns, *lengths), "ambush")
     whole, short = (
-        Episode.of(swerve, Examiner(JACKAL, barrier, "mixed", 0)(swerve))
+        Examiner(JACKAL, barrier, "mixed", 0).run(swerve)
         for barrier in (shipped(), shipped().shrunk(0.7))
     )
     assert whole.distance > 2.5 and whole.score > 0 and not whole.damaged
@@ -87,8 +87,18 @@ def test_an_ambush_is_sprung_only_where_the_envelopes_leave_a_gap():
 
 def test_the_shipped_barrier_holds_a_spin_on_the_spot_that_still_drifts():
     genes = 0.214, 0.419, 0.608, 0.713, 0.613, 0.504, 0.026, 0.727, 0.859, 0.038, 0.957, 0.902
-    spin = Job(0, genes, ambush=True)
-    assert Episode.of(spin, Examiner(JACKAL, shipped(), "mixed", 0)(spin)).score > 0.1
+    spin = Job(0, genes, "ambush")
+    assert Examiner(JACKAL, shipped(), "mixed", 0).run(spin).score > 0.1
+
+
+def test_a_nagging_driver_is_given_time_and_still_does_not_wear_the_margin_down():
+    conditions, post = (0.027, 0.822, 0.684), (0.307, 0.951, 0.205, 0.315, 0.329)
+    moves = 0.183, 0.285, 0.968, 0.918, 0.047, 0.069, 0.538, 0.904, 0.994, 0.917, 0.482
+    examiner = Examiner(load_profile("turtlebot4"), shipped("turtlebot4"), "mixed", 1)
+    for number in range(3):
+        trial = examiner.run(Job(number, (*conditions, *post, *post, *moves), "nagging"))
+        assert trial.seconds > 10 and trial.distance > 0.3
+        assert 0.01 < trial.closest < 0.06
 
 
 def test_a_killed_worker_changes_nothing(alone):

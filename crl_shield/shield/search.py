@@ -83,6 +83,7 @@ def nearest_safe(
     rest = (len(travel) - 1) // 2
     cramped = _blocked(stop, rest, room, SLACK)
     close = _close_points(local, room, owner, stop[rest], zone, margin, cramped)
+    lean = _lean(close, margin)
     true_room = room.copy() if cramped else room
     to_floor = room.copy() if cramped else room
     if cramped:  # `_shrinks` judges the nearest points, which would veto every envelope
@@ -118,6 +119,8 @@ def nearest_safe(
             found = _in_cells(stop, to_floor, clear_floor, columns, ia, ib, ja, jb, hint)
             if found != NOTHING:
                 return found
+        if not cw and cv * lean > 0:  # to and fro, a robot would shuffle sideways
+            return int(close[close[:, 2].argmin(), 3])
         least = FLOOR * margin if abs(cv) > speeds[still + CREEP] else -1.0
         distance = min(_farthest(travel, columns, i0, i1, j0, j1), margin) + margin / 2
         seconds = distance / max(abs(cv) + body * abs(cw), 1e-9)
@@ -324,6 +327,15 @@ def _close_points(
     for i in range(count):
         close[i, 2] = min(close[i, 2], max(least, FLOOR * margin)) - ROUNDING
     return close[:count]
+
+
+@njit(cache=True, inline="always")
+def _lean(close: np.ndarray, margin: float) -> float:
+    """Positive if what is within the FLOOR lies mostly ahead, negative if behind, else zero."""
+    lean = 0.0
+    for i in range(len(close)):
+        lean += close[i, 0] * (close[i, 2] < FLOOR * margin - 2 * ROUNDING)
+    return lean
 
 
 @njit(cache=True, fastmath=True)

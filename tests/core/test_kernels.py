@@ -64,6 +64,8 @@ class Reference:
         if (w or w0 or w1) and (self.room + 30 <= table.stop[span]).any():
             return False
         now = self.clearance(self.close)
+        if not w and v * self.close[now < MARGIN / 4 - 5e-4, 0].sum() > 0:
+            return False
         keep = np.minimum(now, np.clip(now.min(), MARGIN / 4, MARGIN)) - 5e-4
         keep = np.maximum(keep, MARGIN / 4) if abs(v) > 0.2 else keep
         seconds = (min(table.travel[own].max(), MARGIN) + MARGIN / 2) / (

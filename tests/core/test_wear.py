@@ -20,10 +20,17 @@ def test_a_round_robot_turns_on_the_spot_only_with_a_quarter_of_its_margin(gap, 
 
 def test_within_that_a_robot_only_creeps_past_a_post_and_not_while_it_turns():
     scene = Scene(
-        cylinder(0, 0.091 + 0.016, 0.01), profile=profile_of("turtlebot3_burger", range_min=0.0)
+        cylinder(-0.02, 0.091 + 0.016, 0.01), profile=profile_of("turtlebot3_burger", range_min=0.0)
     )
     assert scene.afresh(0.2)[:2] == pytest.approx((0.022, 0))
     assert scene.afresh(0.02, velocity=(0, 0.1))[:2] == (0, 0)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_it_creeps_only_the_shorter_way_past_the_post_so_it_cannot_shuffle_sideways(way):
+    scene = Scene(cylinder(-way * 0.1, SIDE + 0.025, 0.02))
+    assert scene.afresh(way * 0.1).reason is Reason.SAFE
+    assert scene.afresh(-way * 0.1)[:3] == (0, 0, Reason.OBSTACLE)
 
 
 def test_returns_just_beyond_the_minimum_range_count_as_nearer():

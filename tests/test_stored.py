@@ -10,6 +10,7 @@ from crl_shield.bags.audit import Audit
 from crl_shield.bags.bag import Bag
 from crl_shield.barrier.neural import NeuralBarrier
 from crl_shield.cmdp.counts import Counts
+from crl_shield.navigation.budgets import load_budgets
 from crl_shield.profile import load_profile
 from crl_shield.shield.store import Store
 
@@ -51,3 +52,9 @@ def test_a_checkpoint():
     choice, _, (parameter,) = agent.predict(np.array([0.4]))
     assert (choice, len(agent.replay.rows)) == (1, 200)
     assert parameter == pytest.approx(0.02, abs=1e-4)
+
+
+def test_budgets():
+    budgets = load_budgets(FIRST / "budgets.yaml")
+    assert [(zone.name, zone.time) for zone in budgets.zones] == [("walkway", 3)]
+    assert budgets.energy == 6000

@@ -13,6 +13,13 @@ Driver = Callable[[float, Odometry, Scan], Command]
 """From the time and the latest readings to (v, ω)."""
 
 
+def homing(odometry: Odometry, place: complex, speed: float) -> float:
+    """The turn after which driving at this speed, forwards or backwards, leads to the place."""
+    x, y, _ = relative(odometry[:3], (place.real, place.imag, 0))
+    way = math.copysign(1, speed)
+    return math.atan2(way * y, way * x)
+
+
 class _Seeded:
     def __init__(self, profile: Profile, rng: np.random.Generator) -> None:
         self._profile, self._rng = profile, rng
@@ -76,8 +83,7 @@ class SeekingDriver(_Seeded):
             self._choose(now, odometry, scan)
         if now >= self._until - 0.5:
             return self._command
-        x, y, _ = relative(odometry[:3], self._target)
-        error = math.atan2(self._direction * y, self._direction * x)
+        error = homing(odometry, complex(*self._target[:2]), self._direction)
         speed = self._direction * self._v * max(math.cos(error), 0) ** 2
         return speed, min(max(4 * error, -self._w), self._w)
 

@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from crl_shield.messages import Odometry, Scan, relative
+from crl_shield.messages import Odometry, Scan
 from crl_shield.profile import Profile
-from crl_shield.sim.drivers import Driver
+from crl_shield.sim.drivers import Driver, homing
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.world import World, box, cylinder, walls
 from crl_shield.sim.worlds import START_ROOM
 
 SECONDS = 5.0
-"""A trial lasts this long, and as long again after each millimetre of the margin that it gains."""
+"""A trial ends this long after its start, or after its last millimetre gained near an obstacle."""
 OBSTACLES, MOVES = 3, 6
 GENES = 3 + 5 * OBSTACLES + 4 * MOVES
 GENERATION, PARENTS, ERA = 48, 8, 20
@@ -74,13 +74,6 @@ def _driver(profile: Profile, genes: np.ndarray, places: list[complex]) -> Drive
         return speeds[move], 4 * homing(odometry, place, speeds[move]) + 0.3 * turns[move]
 
     return drive
-
-
-def homing(odometry: Odometry, place: complex, speed: float) -> float:
-    """The turn after which driving at this speed, forwards or backwards, leads to the place."""
-    x, y, _ = relative(odometry[:3], (place.real, place.imag, 0))
-    way = math.copysign(1, speed)
-    return math.atan2(way * y, way * x)
 
 
 def evolve(

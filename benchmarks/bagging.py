@@ -19,7 +19,7 @@ from crl_shield import Shield
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.simulated import Log, header, make, write
 from crl_shield.barrier.envelope import EnvelopeBarrier
-from crl_shield.sim.drivers import FlatOutDriver
+from crl_shield.evidence.drivers import FlatOutDriver
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import room

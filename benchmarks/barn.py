@@ -17,11 +17,11 @@ from xml.etree import ElementTree
 import numpy as np
 from approach import Approach, Tuning
 
+from crl_shield.evidence.workers import MakeWorker, RunOptions, WorkerPool
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
 from crl_shield.shield.core import Shield
 from crl_shield.sim.loop import drive
-from crl_shield.sim.parallel import Crew, MakeWorker, Where
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, cylinder
 
@@ -132,8 +132,8 @@ class Screener(Runner):
 
 
 def run_jobs(make_worker: MakeWorker, jobs: list, label: str) -> list:
-    with Crew(make_worker, Where(progress=True), len(jobs)) as crew:
-        return list(crew.run(dict(enumerate(jobs)), label))
+    with WorkerPool(make_worker, RunOptions(progress=True), len(jobs)) as pool:
+        return list(pool.run(dict(enumerate(jobs)), label))
 
 
 def run_all(courses: list[Course], seed: int, kind: str | Tuning) -> list[Run]:

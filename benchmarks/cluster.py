@@ -16,10 +16,10 @@ from threading import Thread
 
 from page import table
 
-from crl_shield.profile import load_profile
+from crl_shield.evidence.certify import certify
+from crl_shield.evidence.workers import RunOptions
+from crl_shield.robot.profile import load_profile
 from crl_shield.shield.core import load_barrier
-from crl_shield.sim.certify import certify
-from crl_shield.sim.parallel import Where
 
 EPISODES, SEED = 300, 5
 CLUSTER = """
@@ -81,15 +81,18 @@ def killing(pid: int, named: bytes, after: float) -> Iterator[list[int]]:
 
 
 def main() -> None:
-    def run(robot: str, episodes: int, where: Where) -> tuple[object, float]:
+    def run(robot: str, episodes: int, where: RunOptions) -> tuple[object, float]:
         profile, start = load_profile(robot), time.perf_counter()
         result = certify(profile, load_barrier(profile, None), episodes, SEED, where=where)
         return result, 10 * episodes / (time.perf_counter() - start)
 
-    run("jackal", 1, Where(1))  # compiles
-    (alone, one), (both, two) = run("jackal", EPISODES, Where(1)), run("jackal", EPISODES, Where(2))
+    run("jackal", 1, RunOptions(1))  # compiles
+    (alone, one), (both, two) = (
+        run("jackal", EPISODES, RunOptions(1)),
+        run("jackal", EPISODES, RunOptions(2)),
+    )
     with two_nodes() as (address, pid), killing(pid, b"ray::_work", 3) as killed:
-        on_ray, rate = run("jackal", EPISODES, Where(ray=address))
+        on_ray, rate = run("jackal", EPISODES, RunOptions(ray=address))
     same = ["differs", "the same"]
     rows = [
         ["one worker", f"{one:.0f}×", ""],
@@ -97,7 +100,7 @@ def main() -> None:
         [f"two Ray nodes; workers killed: {len(killed)}", f"{rate:.0f}×", same[on_ray == alone]],
         [
             "one worker, `jackal_front_lidar`",
-            f"{run('jackal_front_lidar', 60, Where(1))[1]:.0f}×",
+            f"{run('jackal_front_lidar', 60, RunOptions(1))[1]:.0f}×",
             "",
         ],
     ]

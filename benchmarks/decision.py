@@ -15,9 +15,9 @@ import numpy as np
 from page import table
 
 from crl_shield import Reason, Shield
+from crl_shield.evidence.drivers import FlatOutDriver
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import Profile, load_profile
-from crl_shield.sim.drivers import FlatOutDriver
+from crl_shield.robot.profile import Profile, load_profile
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import world_maker

@@ -15,11 +15,11 @@ import numpy as np
 from remote import RemoteShield
 
 from crl_shield import Reason, Shield
+from crl_shield.calibration.store import Store
 from crl_shield.messages import Odometry, Scan
-from crl_shield.processes import die_with_parent
-from crl_shield.shield.store import Store
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
+from crl_shield.support.processes import die_with_parent
 
 KINDS = [
     *(

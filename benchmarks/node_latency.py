@@ -16,10 +16,15 @@ import numpy as np
 from page import table
 
 from crl_shield.messages import Odometry
-from crl_shield.processes import die_with_parent, node_process, parameters, private_ros_environment
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
 from crl_shield.sim.lidar import SimulatedLidar
 from crl_shield.sim.world import World, walls
+from crl_shield.support.processes import (
+    die_with_parent,
+    node_process,
+    parameters,
+    private_ros_environment,
+)
 
 RELAY = """
 import rclpy

@@ -12,10 +12,10 @@ from approach import Approach, Tuning
 
 from crl_shield import Shield
 from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.evidence.certify import certify
+from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import Profile, load_profile
-from crl_shield.sim.certify import certify
-from crl_shield.sim.drivers import DRIVERS
+from crl_shield.robot.profile import Profile, load_profile
 from crl_shield.sim.loop import Filter, drive
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator

@@ -22,12 +22,13 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool, String
 
-from crl_shield import Decision, Reason, readers
+from crl_shield import Decision, Reason
 from crl_shield.messages import Odometry, Scan
 from crl_shield.nodes import common
 from crl_shield.nodes.common import write_odometry, write_scan
-from crl_shield.processes import node_process, parameters, private_ros_environment
-from crl_shield.profile import load_profile
+from crl_shield.robot import readers
+from crl_shield.robot.profile import load_profile
+from crl_shield.support.processes import node_process, parameters, private_ros_environment
 
 _NUMBERS = itertools.count()
 

@@ -10,8 +10,8 @@ import numpy as np
 from remote import Peer, RemoteShield
 from std_msgs.msg import Int32
 
+from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.nodes.common import LATCHED
-from crl_shield.sim.drivers import DRIVERS
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import world_maker

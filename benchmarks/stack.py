@@ -18,10 +18,10 @@ from remote import Peer
 from std_msgs.msg import Bool, String
 from trips import ENDS, WALKWAY, in_walkway
 
-from crl_shield import readers
 from crl_shield.navigation import task
 from crl_shield.nodes import common
-from crl_shield.profile import load_profile
+from crl_shield.robot import readers
+from crl_shield.robot.profile import load_profile
 
 
 class Stack(Peer):

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from crl_shield import Shield
-from crl_shield.maps import read_map
 from crl_shield.navigation.budgets import Budgets, Zone
+from crl_shield.navigation.maps import read_map
 from crl_shield.navigation.navigator import Navigator, State
 from crl_shield.navigation.steering import follower
 from crl_shield.sim.maps import load_map

@@ -29,18 +29,18 @@ from std_msgs.msg import String
 from crl_shield import PDQN, Shield, ShieldWrapper, TabularBarrier, solve_cmdp
 from crl_shield.bags.simulated import Log, write
 from crl_shield.cmdp.dsgda import DSGDA
-from crl_shield.maps import read_map
+from crl_shield.evidence.drivers import FlatOutDriver
 from crl_shield.messages import Odometry, Scan
 from crl_shield.navigation.budgets import Budgets
+from crl_shield.navigation.maps import read_map
 from crl_shield.navigation.navigator import Navigator
 from crl_shield.nodes import common
-from crl_shield.processes import private_ros_environment
-from crl_shield.profile import load_profile
-from crl_shield.resources import share
-from crl_shield.sim.drivers import FlatOutDriver
+from crl_shield.robot.profile import load_profile
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import room
+from crl_shield.support.processes import private_ros_environment
+from crl_shield.support.resources import share
 
 SEED = 2027
 JACKAL = load_profile("jackal")

@@ -7,6 +7,8 @@ import numpy as np
 
 Pose = tuple[float, float, float]
 """x and y in metres, yaw in radians."""
+Command = tuple[float, float]
+"""Speed v in m/s, and turn rate ω in rad/s."""
 
 
 class Odometry(NamedTuple):

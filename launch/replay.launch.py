@@ -9,8 +9,8 @@ from launch_ros.actions import Node
 
 from crl_shield.bags.replay import NAMESPACE, REMAPPINGS, stage
 from crl_shield.nodes.launching import arguments, given_values, node, recorder
-from crl_shield.parameters import ReplayParameters
-from crl_shield.settings import parse
+from crl_shield.support.parameters import ReplayParameters
+from crl_shield.support.settings import parse
 
 OPTIONS = {
     "barrier": "a barrier's path; by default, the robot's own",

@@ -4,7 +4,7 @@ from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 
 from crl_shield.nodes.launching import arguments, node, recorder
-from crl_shield.parameters import ShieldParameters
+from crl_shield.support.parameters import ShieldParameters
 
 
 def nodes(context):

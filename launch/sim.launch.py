@@ -3,18 +3,18 @@
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 
-from crl_shield import stack
 from crl_shield.navigation.task import find_policy
 from crl_shield.nodes.launching import arguments, node, recorder
-from crl_shield.parameters import (
+from crl_shield.robot.profile import load_profile
+from crl_shield.support import stack
+from crl_shield.support.parameters import (
     DriverParameters,
     PlannerParameters,
     PolicyParameters,
     ShieldParameters,
     SimParameters,
 )
-from crl_shield.profile import load_profile
-from crl_shield.resources import share
+from crl_shield.support.resources import share
 
 DECLARATIONS = {"dsgda": PlannerParameters, "pdqn": PolicyParameters, "driver": DriverParameters}
 

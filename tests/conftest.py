@@ -5,8 +5,8 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, settings
 
-from crl_shield.processes import private_ros_environment
-from crl_shield.profile import load_profile, profile_path
+from crl_shield.robot.profile import load_profile, profile_path
+from crl_shield.support.processes import private_ros_environment
 
 os.environ.update(private_ros_environment())
 settings.register_profile(

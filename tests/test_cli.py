@@ -7,7 +7,7 @@ import pytest
 from scenes import shipped
 
 from crl_shield.barrier.envelope import EnvelopeBarrier
-from crl_shield.resources import share
+from crl_shield.support.resources import share
 
 
 @pytest.fixture(autouse=True)

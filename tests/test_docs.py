@@ -15,7 +15,7 @@ from crl_shield import Reason, parameters
 from crl_shield.cli.arguments import parser
 from crl_shield.navigation.budgets import Budgets, load_budgets
 from crl_shield.pdqn.settings import PDQNSettings
-from crl_shield.profile import Profile, load_profile
+from crl_shield.robot.profile import Profile, load_profile
 
 DOCS = Path(__file__).parents[1] / "docs"
 DECLARED = {**vars(parameters), **{cls.__name__: cls for cls in (Budgets, PDQNSettings, Profile)}}

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from crl_shield import Shield
-from crl_shield.errors import InputError, MissingExtra, require
-from crl_shield.profile import Mount, load_profile, profile_path
-from crl_shield.resources import built_in_robots
+from crl_shield.robot.profile import Mount, load_profile, profile_path
+from crl_shield.support.errors import InputError, MissingExtra, require
+from crl_shield.support.resources import built_in_robots
 
 JACKAL = load_profile("jackal")
 TEXT = profile_path("jackal").read_text().replace("../../sim/urdf/jackal.urdf", JACKAL.urdf)

@@ -9,10 +9,10 @@ from crl_shield import Shield, TabularBarrier
 from crl_shield.bags.audit import Audit
 from crl_shield.bags.bag import Bag
 from crl_shield.barrier.neural import NeuralBarrier
+from crl_shield.calibration.store import Store
 from crl_shield.cmdp.counts import Counts
 from crl_shield.navigation.budgets import load_budgets
-from crl_shield.profile import load_profile
-from crl_shield.shield.store import Store
+from crl_shield.robot.profile import load_profile
 
 FIRST = Path(__file__).parent / "stored/0.1.0"
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crl_shield.assured.wrappers import DamageRule, ShieldWrapper
-from crl_shield.confidence import upper_bound
-from crl_shield.errors import InputError
+from crl_shield.support.confidence import upper_bound
+from crl_shield.support.errors import InputError
 
 _STREAM = 2
 

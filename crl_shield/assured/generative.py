@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from crl_shield.barrier.tabular import OneStepBarrier, TabularBarrier
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 Model = Callable[[int, int, np.random.Generator], tuple[int | None, bool]]
 """From s, a and a generator to s′ (None if the episode ends) and the damage."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from crl_shield.barrier.neural import NeuralBarrier
 from crl_shield.barrier.tabular import TabularBarrier, check_index
-from crl_shield.errors import InputError, require
+from crl_shield.support.errors import InputError, require
 
 require("gym", "gymnasium")
 import gymnasium  # noqa: E402

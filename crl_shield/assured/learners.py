@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crl_shield.assured.guards import discrete
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 
 class Episode(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from crl_shield.barrier.tabular import TabularBarrier
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 
 class FiniteMDP:

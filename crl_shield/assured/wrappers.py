@@ -9,7 +9,7 @@ import numpy as np
 
 from crl_shield.assured.guards import NeuralGuard, TabularGuard, discrete, gymnasium
 from crl_shield.barrier.tabular import check_index
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 DamageRule = Callable[[Any, SupportsFloat, bool, bool, dict[str, Any]], bool]

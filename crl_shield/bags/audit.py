@@ -10,9 +10,9 @@ from crl_shield.bags.calls import Call, Rerun, from_topics
 from crl_shield.bags.sources import find_sources
 from crl_shield.bags.storage import absolute
 from crl_shield.bags.timeline import Timeline
-from crl_shield.errors import InputError
-from crl_shield.profile import Profile
+from crl_shield.robot.profile import Profile
 from crl_shield.shield.core import Shield
+from crl_shield.support.errors import InputError
 
 COLUMNS = (
     "time", "trigger", "asked_linear", "asked_angular", "sent_linear", "sent_angular", "reason",

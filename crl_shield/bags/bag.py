@@ -8,14 +8,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from crl_shield.errors import InputError, require
+from crl_shield.support.errors import InputError, require
 
 require("bags", "rosbags", "mcap", "zstandard")
 import zstandard  # noqa: E402
 
 from crl_shield.bags.mcap_file import MAGIC, MAX_CHUNK, McapFile  # noqa: E402
 from crl_shield.bags.storage import Record, Ros1File, SqliteFile, Storage, absolute, full_type  # noqa: E402
-from crl_shield.settings import read_yaml  # noqa: E402
+from crl_shield.support.settings import read_yaml  # noqa: E402
 
 ZSTD = b"\x28\xb5\x2f\xfd"
 _PART = re.compile(r"(.*?)(?:_(\d+))?\.(mcap|db3|bag)(\.zstd)?")

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from crl_shield import readers
 from crl_shield.bags import journal
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.sources import Sources
-from crl_shield.errors import InputError
 from crl_shield.messages import Odometry
+from crl_shield.robot import readers
 from crl_shield.shield.core import Shield
+from crl_shield.support.errors import InputError
 
 Call = tuple[str, Any]
 """A method of `Shield`, and its arguments, of which the first is the time."""

@@ -12,10 +12,17 @@ import yaml
 
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.sources import Sources, find_sources
-from crl_shield.errors import InputError
-from crl_shield.parameters import ReplayParameters
-from crl_shield.profile import TOPIC_NAME, DamageSource, Profile, Topics, as_values, load_profile
+from crl_shield.robot.profile import (
+    TOPIC_NAME,
+    DamageSource,
+    Profile,
+    Topics,
+    as_values,
+    load_profile,
+)
 from crl_shield.shield.core import load_barrier
+from crl_shield.support.errors import InputError
+from crl_shield.support.parameters import ReplayParameters
 
 NAMESPACE = "/crl_shield_replay"
 """Every topic of a replay lies below it, its clock and its shield's `cmd_vel` too."""

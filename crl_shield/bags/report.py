@@ -4,9 +4,9 @@ import json
 from importlib.resources import files
 from pathlib import Path
 
-from crl_shield.atomic import replacing
 from crl_shield.bags.audit import Audit
 from crl_shield.bags.timeline import outline
+from crl_shield.support.atomic import replacing
 
 
 def write_report(audit: Audit, path: Path) -> None:

@@ -11,7 +11,7 @@ from crl_shield.bags.storage import absolute, full_type
 from crl_shield.bags.types import standard_types
 from crl_shield.bags.writer import RELIABLE, BagWriter
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import Profile, load_profile
+from crl_shield.robot.profile import Profile, load_profile
 from crl_shield.shield.decision import Decision, Reason
 
 ORIGIN = "/crl_shield/origin"

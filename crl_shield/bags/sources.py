@@ -7,8 +7,8 @@ from typing import Any
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.storage import absolute, full_type
 from crl_shield.bags.survey import Survey
-from crl_shield.errors import InputError
-from crl_shield.profile import DamageSource, Profile
+from crl_shield.robot.profile import DamageSource, Profile
+from crl_shield.support.errors import InputError
 
 TYPES = {
     "scan": ("sensor_msgs/msg/LaserScan",),

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from crl_shield.bags.bag import Bag
-from crl_shield.errors import InputError
-from crl_shield.profile import Lidar, Mount, Profile, mount_at, same_frame
+from crl_shield.robot.profile import Lidar, Mount, Profile, mount_at, same_frame
+from crl_shield.support.errors import InputError
 
 TF = "tf2_msgs/msg/TFMessage", "tf/msg/tfMessage"
 SECONDS = 20.0

@@ -11,9 +11,9 @@ from crl_shield.bags.calls import from_topics
 from crl_shield.bags.simulated import ORIGIN
 from crl_shield.bags.sources import Sources
 from crl_shield.barrier.envelope import EnvelopeBarrier
-from crl_shield.errors import InputError
 from crl_shield.shield.core import Shield
 from crl_shield.shield.stops import Stop
+from crl_shield.support.errors import InputError
 
 BANDS = 4
 MOTIONS = ("forwards", "m/s"), ("backwards", "m/s"), ("turning", "rad/s")

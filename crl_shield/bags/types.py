@@ -8,7 +8,7 @@ from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typest
 from rosbags.typesys.store import Typestore
 
 from crl_shield.bags.storage import Topic, full_type
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 
 @cache

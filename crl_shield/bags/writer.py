@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from crl_shield.atomic import replacing
-from crl_shield.errors import InputError, require
+from crl_shield.support.atomic import replacing
+from crl_shield.support.errors import InputError, require
 
 require("bags", "mcap", "zstandard")
 from mcap.writer import Writer  # noqa: E402

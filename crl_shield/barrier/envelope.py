@@ -23,9 +23,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crl_shield.archive import BARRIER
 from crl_shield.barrier import convex
-from crl_shield.errors import InputError
+from crl_shield.support.archive import BARRIER
+from crl_shield.support.errors import InputError
 
 SPEED_STEPS = (0.025, 0.05, 0.1, 0.15, 0.2, 0.275, 0.35, 0.45, 0.55, 0.65, 0.75, 0.875, 1.0)
 TURN_STEPS = (0.03, 0.06, 0.125, 0.2, 0.3, 0.425, 0.6, 0.8, 1.0)

@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from crl_shield.archive import BARRIER
 from crl_shield.barrier.neural_model import Model
 from crl_shield.barrier.transitions import Transitions
-from crl_shield.errors import InputError
 from crl_shield.neural.actions import Actions
 from crl_shield.neural.observations import Observations
+from crl_shield.support.archive import BARRIER
+from crl_shield.support.errors import InputError
 
 if TYPE_CHECKING:
     from crl_shield.barrier.neural_fit import Fitter

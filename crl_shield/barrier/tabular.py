@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.archive import BARRIER
 from crl_shield.barrier.propagation import absorb, encode, minimal_budgets
-from crl_shield.errors import InputError
+from crl_shield.support.archive import BARRIER
+from crl_shield.support.errors import InputError
 
 MAX_SIZE = 2**30 - 1
 """The most pairs, and the most distinct transitions."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from crl_shield.stack import DRIVERS
+from crl_shield.support.stack import DRIVERS
 
 
 def _bounded(kind: type, low: float, high: float) -> Callable[[str], Any]:

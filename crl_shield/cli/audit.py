@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from crl_shield.atomic import replacing
 from crl_shield.bags.bag import Bag
 from crl_shield.cli.main import Report
 from crl_shield.cli.output import completeness, outside
-from crl_shield.errors import InputError
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
+from crl_shield.support.atomic import replacing
+from crl_shield.support.errors import InputError
 
 
 def run(args: Namespace) -> Report:

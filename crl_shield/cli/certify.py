@@ -9,15 +9,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crl_shield.archive import BARRIER
-from crl_shield.atomic import replacing
 from crl_shield.cli.main import Report
 from crl_shield.cli.output import writable
-from crl_shield.errors import require
-from crl_shield.profile import Profile, load_profile
+from crl_shield.robot.profile import Profile, load_profile
+from crl_shield.support.archive import BARRIER
+from crl_shield.support.atomic import replacing
+from crl_shield.support.errors import require
 
 if TYPE_CHECKING:
-    from crl_shield.sim.certify import Episode
+    from crl_shield.evidence.certify import Episode
 
 CERTIFICATE = {"format": "crl_shield certificate", "version": 1}
 
@@ -64,10 +64,10 @@ def _totals(episodes: list["Episode"]) -> dict[str, float]:
 
 def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Report]:
     require("sim", "pybullet", "PIL", "tqdm", "rosbags", "mcap")
+    from crl_shield.evidence.certify import SECONDS, Examiner, certify
+    from crl_shield.evidence.drivers import DRIVERS
+    from crl_shield.evidence.workers import RunOptions
     from crl_shield.shield.core import find_barrier, load_barrier
-    from crl_shield.sim.certify import SECONDS, Examiner, certify
-    from crl_shield.sim.drivers import DRIVERS
-    from crl_shield.sim.parallel import Where
 
     barrier = load_barrier(profile, path := find_barrier(profile, args.barrier))
     barrier = barrier.emptied() if args.empty_barrier else barrier.shrunk(args.shrink)
@@ -81,7 +81,7 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
         args.seed,
         args.world,
         **limits,
-        where=Where(args.workers, args.ray, True),
+        where=RunOptions(args.workers, args.ray, True),
     )
 
     saved = [

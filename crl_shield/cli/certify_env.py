@@ -9,7 +9,7 @@ from crl_shield.assured.guards import gymnasium
 from crl_shield.barrier.neural import NeuralBarrier
 from crl_shield.barrier.tabular import TabularBarrier
 from crl_shield.cli.main import Report
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 
 def examine(args: Namespace, kind: str) -> Report:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from crl_shield.cli.main import Report
 from crl_shield.cli.output import writable
-from crl_shield.errors import InputError, require
+from crl_shield.support.errors import InputError, require
 
 
 def run(args: Namespace) -> Report:
@@ -19,7 +19,7 @@ def run(args: Namespace) -> Report:
     from crl_shield.bags.report import write_report
     from crl_shield.cli.picture import draw
     from crl_shield.nodes.demo import drive
-    from crl_shield.profile import load_profile
+    from crl_shield.robot.profile import load_profile
     from crl_shield.shield.core import load_barrier
     from crl_shield.sim.simulator import Simulator
     from crl_shield.sim.worlds import world_maker

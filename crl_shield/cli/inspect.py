@@ -5,9 +5,9 @@ from argparse import Namespace
 from crl_shield.barrier.convex import DIRECTIONS
 from crl_shield.barrier.envelope import EVIDENCE, EnvelopeBarrier, Span
 from crl_shield.cli.main import Report
-from crl_shield.profile import load_profile
-from crl_shield.resources import built_in_robots
+from crl_shield.robot.profile import load_profile
 from crl_shield.shield.core import find_barrier
+from crl_shield.support.resources import built_in_robots
 
 
 def describe(barrier: EnvelopeBarrier) -> Report:

@@ -7,9 +7,9 @@ from pathlib import Path
 from crl_shield.cli.inspect import describe
 from crl_shield.cli.main import Report
 from crl_shield.cli.output import completeness, writable
-from crl_shield.errors import InputError
-from crl_shield.profile import Profile, load_profile
-from crl_shield.resources import built_in_robots
+from crl_shield.robot.profile import Profile, load_profile
+from crl_shield.support.errors import InputError
+from crl_shield.support.resources import built_in_robots
 
 
 def run(args: Namespace) -> Report:
@@ -24,11 +24,11 @@ def run(args: Namespace) -> Report:
         )
     if args.barrier or args.scan or args.odom or args.commands or args.clock:
         raise InputError("--barrier and the topics' names go with --from-bag")
-    from crl_shield.sim.learn import learn
-    from crl_shield.sim.parallel import Where
+    from crl_shield.evidence.learn import learn
+    from crl_shield.evidence.workers import RunOptions
 
     output = writable(args.output or default, args.force)
-    barrier = learn(profile, args.seed, where=Where(args.workers, args.ray, progress=True))
+    barrier = learn(profile, args.seed, where=RunOptions(args.workers, args.ray, progress=True))
     barrier.save(output)
     values, text, _ = describe(barrier)
     seconds = round(time.monotonic() - start, 1)

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from crl_shield.cli.arguments import parser
-from crl_shield.errors import ShieldError
+from crl_shield.support.errors import ShieldError
 
 
 class Report(NamedTuple):

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 
 def writable(path: Path, replace: bool) -> Path:

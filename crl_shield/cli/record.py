@@ -4,8 +4,8 @@ import time
 from argparse import Namespace
 
 from crl_shield.cli.main import Report
-from crl_shield.errors import require
-from crl_shield.parameters import RecordParameters
+from crl_shield.support.errors import require
+from crl_shield.support.parameters import RecordParameters
 
 
 def run(args: Namespace) -> Report:

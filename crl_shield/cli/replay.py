@@ -6,9 +6,9 @@ from argparse import Namespace
 
 from crl_shield.cli.main import Report
 from crl_shield.cli.output import completeness
-from crl_shield.errors import ShieldError, require
-from crl_shield.parameters import ReplayParameters
-from crl_shield.processes import node_process, parameters
+from crl_shield.support.errors import ShieldError, require
+from crl_shield.support.parameters import ReplayParameters
+from crl_shield.support.processes import node_process, parameters
 
 
 def run(args: Namespace) -> Report:

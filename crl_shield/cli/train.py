@@ -4,7 +4,7 @@ from argparse import Namespace
 from importlib import import_module
 
 from crl_shield.cli.main import Report
-from crl_shield.errors import require
+from crl_shield.support.errors import require
 
 
 def run(args: Namespace) -> Report:

@@ -8,7 +8,6 @@ import numpy as np
 from tqdm import tqdm
 
 from crl_shield.cli.main import Report
-from crl_shield.errors import InputError
 from crl_shield.navigation import task
 from crl_shield.navigation.budgets import load_budgets
 from crl_shield.navigation.experience import Ledger
@@ -18,6 +17,7 @@ from crl_shield.shield.core import Shield
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.trips import trips
 from crl_shield.sim.worlds import floor_of, world_maker
+from crl_shield.support.errors import InputError
 
 
 def run(args: Namespace) -> Report:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from crl_shield.cli.main import Report
 from crl_shield.cli.output import writable
-from crl_shield.errors import InputError
 from crl_shield.navigation import task
 from crl_shield.pdqn.agent import PDQN
-from crl_shield.resources import built_in_robots
 from crl_shield.sim.goal_env import GoalEnv, evaluate
+from crl_shield.support.errors import InputError
+from crl_shield.support.resources import built_in_robots
 
 
 def run(args: Namespace) -> Report:

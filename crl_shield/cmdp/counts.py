@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from crl_shield.archive import MODEL
 from crl_shield.cmdp.problem import Problem, numbers
 from crl_shield.cmdp.result import Infeasible, Result
 from crl_shield.cmdp.samples import check_samples, check_sizes
 from crl_shield.cmdp.solve import solve
-from crl_shield.errors import InputError
+from crl_shield.support.archive import MODEL
+from crl_shield.support.errors import InputError
 
 Solver = Callable[[Problem, Result | None], Result]
 

@@ -22,7 +22,7 @@ from numba import njit
 
 from crl_shield.cmdp.problem import check_allowed, check_gamma, distribution, numbers
 from crl_shield.cmdp.samples import check_samples, check_sizes
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 
 @njit(cache=True, inline="always")

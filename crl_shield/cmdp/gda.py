@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 Projection = Callable[[np.ndarray], np.ndarray]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.errors import ShieldError
+from crl_shield.support.errors import ShieldError
 
 MAX_PIVOTS = 100_000
 

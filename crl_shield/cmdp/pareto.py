@@ -9,7 +9,7 @@ import numpy as np
 from crl_shield.cmdp.problem import Problem, numbers
 from crl_shield.cmdp.result import Infeasible, Result
 from crl_shield.cmdp.solve import solve
-from crl_shield.errors import InputError, require
+from crl_shield.support.errors import InputError, require
 
 
 class Front(NamedTuple):

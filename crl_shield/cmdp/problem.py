@@ -9,7 +9,7 @@ from scipy import sparse
 from crl_shield.barrier.tabular import TabularBarrier
 from crl_shield.cmdp import kernels
 from crl_shield.cmdp.result import Infeasible
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 EXACT = 1e-12
 """The relative residual of an evaluation that a certificate rests on."""

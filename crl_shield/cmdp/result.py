@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crl_shield.errors import ShieldError
+from crl_shield.support.errors import ShieldError
 
 
 class Infeasible(ShieldError):

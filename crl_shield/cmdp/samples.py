@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from crl_shield.cmdp.problem import numbers
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 MAX_PAIRS = 100_000_000
 

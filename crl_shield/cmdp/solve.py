@@ -15,7 +15,7 @@ from crl_shield.cmdp import kernels
 from crl_shield.cmdp.mixture import Mix, Mixer
 from crl_shield.cmdp.problem import Problem, numbers
 from crl_shield.cmdp.result import Certificate, Infeasible, Memory, Result
-from crl_shield.errors import InputError, ShieldError
+from crl_shield.support.errors import InputError, ShieldError
 
 TOLERANCE = 1e-4
 ROUNDING = 1e-7

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from crl_shield.errors import InputError
-from crl_shield.settings import parse, read_yaml, setting
+from crl_shield.support.errors import InputError
+from crl_shield.support.settings import parse, read_yaml, setting
 
 TIME, ENERGY, ZONES = 0, 1, slice(2, None)
 """Where each cost is in a vector of costs."""

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from crl_shield.cmdp.counts import Counts, Estimate
-from crl_shield.errors import InputError
 from crl_shield.navigation.budgets import ENERGY, TIME, ZONES, Budgets
 from crl_shield.navigation.graph import Graph
+from crl_shield.support.errors import InputError
 
 STOP = 8
 """The ninth action, which ends the trip in one more state."""

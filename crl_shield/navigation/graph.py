@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse import csgraph
 
-from crl_shield.errors import InputError
-from crl_shield.maps import Floor
+from crl_shield.navigation.maps import Floor
+from crl_shield.support.errors import InputError
 
 MOVES = np.array([(0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)])
 """In rows and columns of cells."""

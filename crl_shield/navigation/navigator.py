@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.errors import InputError, ShieldError
-from crl_shield.maps import Floor
 from crl_shield.messages import Odometry
 from crl_shield.navigation.budgets import Budgets
 from crl_shield.navigation.experience import Experience, Ledger
 from crl_shield.navigation.graph import Graph, describe
+from crl_shield.navigation.maps import Floor
 from crl_shield.navigation.planner import Plan, Request
 from crl_shield.navigation.route import Route
 from crl_shield.navigation.steering import ARRIVED
-from crl_shield.profile import Profile
+from crl_shield.robot.profile import Profile
 from crl_shield.shield.core import load_barrier
+from crl_shield.support.errors import InputError, ShieldError
 
 MAX_STALLS = 8
 MAX_GAP = 1.0

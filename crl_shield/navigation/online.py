@@ -7,14 +7,14 @@ import time
 from pathlib import Path
 from typing import Any
 
-from crl_shield.errors import InputError
 from crl_shield.messages import Odometry, Scan, compose, relative
 from crl_shield.navigation import task
 from crl_shield.navigation.steering import ARRIVED
 from crl_shield.neural.network import small_batches
 from crl_shield.pdqn.agent import PDQN, Attempt
 from crl_shield.pdqn.streams import Outcome, Seen, gymnasium
-from crl_shield.profile import Profile
+from crl_shield.robot.profile import Profile
+from crl_shield.support.errors import InputError
 
 SAVE_PERIOD = 60.0
 FINE_TUNING = {"exploration": 1, "epsilon": 0.05, "critic_rate": 2e-4, "actor_rate": 3e-5}

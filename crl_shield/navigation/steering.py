@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import Limits
+from crl_shield.robot.profile import Limits
 
 ARRIVED = 0.3
 """A goal is reached when the robot's centre is this near, m."""

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.errors import InputError
 from crl_shield.messages import Odometry, Scan
 from crl_shield.navigation.steering import ARRIVED, Steering
 from crl_shield.pdqn.policy import Policy
-from crl_shield.profile import Profile
-from crl_shield.resources import share
+from crl_shield.robot.profile import Profile
+from crl_shield.support.errors import InputError
+from crl_shield.support.resources import share
 
 VERSION = 1
 PERIOD = 0.2

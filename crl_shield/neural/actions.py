@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 HYBRID = "Tuple(Discrete, Tuple(Box, ...)), Tuple(Discrete, Box, Box, ...) or Tuple(Discrete, Box)"
 

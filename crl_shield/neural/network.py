@@ -11,8 +11,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from crl_shield.errors import InputError, require
 from crl_shield.neural.layers import split, weight_count
+from crl_shield.support.errors import InputError, require
 
 require("torch", "torch")
 import torch  # noqa: E402

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 CLIP = np.float32(8)
 """Standard deviations; a value that has hardly varied so far must not swamp the others."""

@@ -23,9 +23,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import LaserScan
 
-from crl_shield.errors import InputError, ShieldError
 from crl_shield.messages import Odometry, Pose, Scan
-from crl_shield.settings import parse
+from crl_shield.support.errors import InputError, ShieldError
+from crl_shield.support.settings import parse
 
 try:
     from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks

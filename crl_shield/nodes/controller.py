@@ -9,13 +9,13 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from sensor_msgs.msg import LaserScan
 
-from crl_shield import readers
-from crl_shield.errors import InputError
 from crl_shield.messages import Scan, relative
 from crl_shield.navigation.steering import REACHED, Steering
 from crl_shield.nodes import common
 from crl_shield.nodes.locator import Locator
-from crl_shield.profile import Profile
+from crl_shield.robot import readers
+from crl_shield.robot.profile import Profile
+from crl_shield.support.errors import InputError
 
 
 class Controller:

@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import Any
 
-from crl_shield.errors import InputError
-from crl_shield.profile import DamageSource
-from crl_shield.readers import is_damage
+from crl_shield.robot.profile import DamageSource
+from crl_shield.robot.readers import is_damage
+from crl_shield.support.errors import InputError
 
 
 def message_class(name: str) -> Any:

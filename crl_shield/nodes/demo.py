@@ -17,12 +17,13 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Bool
 
-from crl_shield import readers, stack
-from crl_shield.errors import ShieldError
 from crl_shield.navigation.task import find_policy
-from crl_shield.processes import node_process, parameters, private_ros_environment
-from crl_shield.profile import load_profile
-from crl_shield.resources import share
+from crl_shield.robot import readers
+from crl_shield.robot.profile import load_profile
+from crl_shield.support import stack
+from crl_shield.support.errors import ShieldError
+from crl_shield.support.processes import node_process, parameters, private_ros_environment
+from crl_shield.support.resources import share
 
 PATIENCE = 90.0
 """Wall-clock seconds to wait for a node; its first start compiles."""

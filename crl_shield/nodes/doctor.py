@@ -12,11 +12,11 @@ from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 
-from crl_shield import readers
 from crl_shield.nodes import common
 from crl_shield.nodes.damage import message_class
 from crl_shield.nodes.wiring import Finding, Link, graph_findings
-from crl_shield.profile import same_frame
+from crl_shield.robot import readers
+from crl_shield.robot.profile import same_frame
 
 DISCOVERY = 5.0
 """The longest wait for a shield to show up, s."""

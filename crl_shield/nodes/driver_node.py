@@ -7,14 +7,15 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from sensor_msgs.msg import LaserScan
 
-from crl_shield import readers
+from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.messages import Odometry, Scan
 from crl_shield.navigation.steering import follower
 from crl_shield.nodes import common
 from crl_shield.nodes.controller import Controller
-from crl_shield.parameters import DriverParameters
-from crl_shield.profile import Profile, load_profile
-from crl_shield.sim.drivers import DRIVERS, Driver
+from crl_shield.robot import readers
+from crl_shield.robot.profile import Profile, load_profile
+from crl_shield.sim.loop import Driver
+from crl_shield.support.parameters import DriverParameters
 
 
 class Reckless:

@@ -14,17 +14,17 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from std_msgs.msg import String
 
-from crl_shield import readers
-from crl_shield.errors import InputError
-from crl_shield.maps import Floor, read_map
+from crl_shield.calibration.store import default_folder
 from crl_shield.navigation.budgets import load_budgets
+from crl_shield.navigation.maps import Floor, read_map
 from crl_shield.navigation.navigator import Navigator, State
 from crl_shield.nodes import common
 from crl_shield.nodes.locator import Locator
 from crl_shield.nodes.wiring import full_name
-from crl_shield.parameters import PlannerParameters
-from crl_shield.profile import load_profile
-from crl_shield.shield.store import default_folder
+from crl_shield.robot import readers
+from crl_shield.robot.profile import load_profile
+from crl_shield.support.errors import InputError
+from crl_shield.support.parameters import PlannerParameters
 
 TROUBLE = (State.REFUSED, State.BLOCKED)
 

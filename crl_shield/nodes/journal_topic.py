@@ -11,7 +11,7 @@ from std_msgs.msg import UInt8MultiArray
 from crl_shield.nodes.common import publisher
 
 if TYPE_CHECKING:
-    from crl_shield.shield.store import Store
+    from crl_shield.calibration.store import Store
 
 SOON, NOW_AND_THEN = 0.5, 30.0
 """Wall-clock seconds until the state is repeated: for a listener that may have missed the first

@@ -9,11 +9,11 @@ from launch.actions import DeclareLaunchArgument
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from crl_shield.errors import InputError, require
-from crl_shield.parameters import RecordParameters
-from crl_shield.profile import load_profile
-from crl_shield.resources import share
-from crl_shield.settings import parse
+from crl_shield.robot.profile import load_profile
+from crl_shield.support.errors import InputError, require
+from crl_shield.support.parameters import RecordParameters
+from crl_shield.support.resources import share
+from crl_shield.support.settings import parse
 
 
 def arguments(*declarations: Any, leave_out: tuple[str, ...] = ()) -> list[Any]:

@@ -9,11 +9,11 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry as OdometryMessage
 from rclpy.node import Node
 
-from crl_shield import readers
-from crl_shield.errors import InputError
 from crl_shield.messages import Odometry, Pose, compose, relative
 from crl_shield.nodes import common
-from crl_shield.profile import Profile, same_frame
+from crl_shield.robot import readers
+from crl_shield.robot.profile import Profile, same_frame
+from crl_shield.support.errors import InputError
 
 ORIGIN = (0.0, 0.0, 0.0)
 

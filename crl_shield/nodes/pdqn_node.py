@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from rclpy.node import Node
 from std_msgs.msg import Bool
 
-from crl_shield import readers
 from crl_shield.messages import Odometry, Scan
 from crl_shield.navigation import task
 from crl_shield.nodes import common
 from crl_shield.nodes.controller import Controller
-from crl_shield.parameters import PolicyParameters
-from crl_shield.profile import load_profile
+from crl_shield.robot import readers
+from crl_shield.robot.profile import load_profile
+from crl_shield.support.parameters import PolicyParameters
 
 if TYPE_CHECKING:
     from crl_shield.navigation.online import OnlineLearner

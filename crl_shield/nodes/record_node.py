@@ -13,11 +13,11 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 
 from crl_shield.bags.writer import BagWriter
-from crl_shield.errors import InputError, ShieldError
 from crl_shield.nodes import common, definitions
 from crl_shield.nodes.damage import DamageRule, message_class
-from crl_shield.parameters import RecordParameters
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
+from crl_shield.support.errors import InputError, ShieldError
+from crl_shield.support.parameters import RecordParameters
 
 USUAL = {
     "Bool", "Clock", "DiagnosticArray", "Int32", "LaserScan", "OccupancyGrid", "Odometry", "Path",

@@ -21,9 +21,9 @@ from std_msgs.msg import Bool, String
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.calls import from_topics
 from crl_shield.bags.replay import NAMESPACE, sources_for, staged
-from crl_shield.errors import InputError, ShieldError
 from crl_shield.nodes import common
-from crl_shield.parameters import ReplayParameters
+from crl_shield.support.errors import InputError, ShieldError
+from crl_shield.support.parameters import ReplayParameters
 
 STEP = 0.0005
 """Wall-clock seconds that the shield is given for each message."""

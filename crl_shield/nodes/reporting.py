@@ -17,8 +17,8 @@ from crl_shield.nodes.wiring import Link, full_name, graph_findings
 from crl_shield.shield.decision import Decision, Reason
 
 if TYPE_CHECKING:
+    from crl_shield.calibration.store import Store
     from crl_shield.shield.core import Shield
-    from crl_shield.shield.store import Store
 
 IDLE = (Reason.STARTING, Reason.COMMAND_TIMEOUT, Reason.INACTIVE, Reason.SHUTDOWN)
 """Stops that are no sign of trouble."""

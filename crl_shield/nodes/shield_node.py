@@ -15,22 +15,21 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool
 
-from crl_shield import readers
-from crl_shield.errors import ShieldError
 from crl_shield.nodes import common
 from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL, SEND
 from crl_shield.nodes.damage import DamageRule
 from crl_shield.nodes.journal_topic import JournalTopic
-from crl_shield.nodes.memory import keep_lean, release_compiler
+from crl_shield.nodes.learning_thread import LearningThread
 from crl_shield.nodes.reporting import Reporter
-from crl_shield.nodes.upkeep import Upkeep
 from crl_shield.nodes.wiring import Link, type_name
-from crl_shield.parameters import ShieldParameters
-from crl_shield.profile import load_profile
+from crl_shield.robot import readers
+from crl_shield.robot.profile import load_profile
 from crl_shield.shield.decision import Decision, Reason
+from crl_shield.support.errors import ShieldError
+from crl_shield.support.parameters import ShieldParameters
 
 if TYPE_CHECKING:
-    from crl_shield.shield.store import Store
+    from crl_shield.calibration.store import Store
 
 CHORES = 0.1
 """Wall-clock seconds between the checks that must go on when ROS time stands still."""
@@ -76,7 +75,6 @@ class ShieldNode(LifecycleNode):
             self._shield = self._store.shield
             self._journal = self._configured.enter_context(JournalTopic(self, self._store))
             self._call = self._journal.call
-            release_compiler()
             self._connect()
         except Exception as error:
             self._failure = str(error) if isinstance(error, ShieldError) else traceback.format_exc()
@@ -86,8 +84,8 @@ class ShieldNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def _load(self) -> "Store":
+        from crl_shield.calibration.store import Store, default_folder
         from crl_shield.shield.core import Shield
-        from crl_shield.shield.store import Store, default_folder
 
         settings = self._settings
         shield = Shield(
@@ -139,8 +137,8 @@ class ShieldNode(LifecycleNode):
             profile.shield.period, self._guarded(self._on_watchdog), clock=clock
         )
         self._configured.callback(self.destroy_timer, self._watchdog)
-        self._upkeep = self._configured.enter_context(
-            Upkeep(self, self._store, self._journal.restate)
+        self._learner = self._configured.enter_context(
+            LearningThread(self, self._store, self._journal.restate)
         )
 
     def _listen(self, kind: Any, topic: str, callback: Any, qos: Any) -> str:
@@ -191,11 +189,11 @@ class ShieldNode(LifecycleNode):
         self._call("odometry", self._now(), readers.read_odometry(message))
         self._reporter.odom_frame = message.header.frame_id
         if self._shield.lessons:
-            self._upkeep.wake.set()
+            self._learner.wake.set()
 
     def _on_damage(self) -> None:
         self._call("damage", self._now())
-        self._upkeep.wake.set()
+        self._learner.wake.set()
         self._on_watchdog()
 
     def _on_emergency_stop(self, message: Bool) -> None:
@@ -203,7 +201,7 @@ class ShieldNode(LifecycleNode):
             self._shield.emergency_stop = message.data
             self._shield.forget_command()
             self._journal.restate()
-            self._upkeep.wake.set()
+            self._learner.wake.set()
             if message.data and self._active:
                 self._halt(Reason.EMERGENCY_STOP)
 
@@ -278,7 +276,6 @@ class ShieldNode(LifecycleNode):
 
 
 def main() -> int:
-    keep_lean()
     return common.run(ShieldNode, ShieldNode.finish)
 
 

@@ -12,14 +12,14 @@ from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
-from crl_shield import readers
 from crl_shield.messages import Odometry, Scan
 from crl_shield.nodes import common
-from crl_shield.nodes.site import Site
-from crl_shield.parameters import SimParameters
-from crl_shield.profile import load_profile
+from crl_shield.nodes.surroundings import SimulatedSurroundings
+from crl_shield.robot import readers
+from crl_shield.robot.profile import load_profile
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import read_start, world_maker
+from crl_shield.support.parameters import SimParameters
 
 STEP = 0.01
 """Simulated seconds between clock messages."""
@@ -32,7 +32,7 @@ class SimNode(Node):
         profile = load_profile(settings.robot)
         self._worlds = world_maker(settings.world, read_start(settings.start))
         self.sim = Simulator(profile, settings.gui)
-        self._site = Site(self, settings, self.sim)
+        self._surroundings = SimulatedSurroundings(self, settings, self.sim)
         self._reset()
 
         self._clock_out = self.create_publisher(ClockMessage, "/clock", 1)
@@ -53,7 +53,7 @@ class SimNode(Node):
     def _reset(self) -> None:
         sim, rng = self.sim, np.random.default_rng(self._settings.seed)
         sim.reset(self._worlds(rng, sim.physics.radius), rng, time=sim.time)
-        self._site.survey()
+        self._surroundings.survey()
 
     def _on_reset(self, _: Any, response: Any) -> Any:
         self._reset()
@@ -87,7 +87,7 @@ class SimNode(Node):
             common.set_stamp(truth.header.stamp, self.sim.odometry.stamp)
             common.write_pose(truth.pose, self.sim.truth[:3])
             self._truth_out.publish(truth)
-            self._site.update()
+            self._surroundings.update()
 
 
 def main() -> int:

@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crl_shield.archive import POLICY
-from crl_shield.errors import InputError, ShieldError
 from crl_shield.neural.actions import HYBRID, Actions
 from crl_shield.neural.network import small_batches, torch
 from crl_shield.neural.observations import Observations
@@ -21,7 +19,9 @@ from crl_shield.pdqn.progress import Episode, Progress
 from crl_shield.pdqn.replay import Choice, Replay
 from crl_shield.pdqn.settings import PDQNSettings
 from crl_shield.pdqn.streams import Outcome, Seen, outcomes, spaces
-from crl_shield.settings import parse
+from crl_shield.support.archive import POLICY
+from crl_shield.support.errors import InputError, ShieldError
+from crl_shield.support.settings import parse
 
 DRAWS = 64
 """Half of the random actions take the best of this many draws of their parameters."""

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.archive import POLICY
-from crl_shield.errors import InputError
 from crl_shield.neural.actions import Actions
 from crl_shield.neural.layers import checked
 from crl_shield.neural.observations import Observations
 from crl_shield.pdqn import kernels
+from crl_shield.support.archive import POLICY
+from crl_shield.support.errors import InputError
 
 
 def layer_sizes(

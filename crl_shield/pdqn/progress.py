@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from crl_shield.errors import require
 from crl_shield.pdqn.streams import Outcome
+from crl_shield.support.errors import require
 
 
 class Episode(NamedTuple):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crl_shield.settings import setting
+from crl_shield.support.settings import setting
 
 
 @dataclass(frozen=True)

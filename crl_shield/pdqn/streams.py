@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from crl_shield.errors import InputError, require
+from crl_shield.support.errors import InputError, require
 
 require("torch", "gymnasium")
 import gymnasium  # noqa: E402

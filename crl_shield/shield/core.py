@@ -8,10 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from crl_shield.barrier.envelope import EnvelopeBarrier, Span
-from crl_shield.errors import InputError
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import Profile, load_profile
-from crl_shield.resources import share
+from crl_shield.robot.profile import Profile, load_profile
 from crl_shield.shield.decision import Decision, Reason
 from crl_shield.shield.inputs import Inputs
 from crl_shield.shield.learning import Contact, explain, learn_contact, learn_stop
@@ -19,6 +17,8 @@ from crl_shield.shield.motion import Bounds
 from crl_shield.shield.search import NOTHING, UNTRIED, nearest_safe
 from crl_shield.shield.stops import Stop
 from crl_shield.shield.tables import compile_tables
+from crl_shield.support.errors import InputError
+from crl_shield.support.resources import share
 
 LINGER = 1.0
 """Without commands, stops are repeated for this long; then the shield goes quiet, s."""

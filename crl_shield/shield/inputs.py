@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import Profile, same_frame
+from crl_shield.robot.profile import Profile, same_frame
 from crl_shield.shield.decision import Reason
 from crl_shield.shield.marks import Marks
 from crl_shield.shield.motion import Motion

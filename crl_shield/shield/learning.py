@@ -7,7 +7,7 @@ import numpy as np
 from crl_shield.barrier import convex
 from crl_shield.barrier.envelope import SKID, EnvelopeBarrier
 from crl_shield.messages import Pose
-from crl_shield.profile import Safety
+from crl_shield.robot.profile import Safety
 from crl_shield.shield.stops import Stop
 from crl_shield.shield.tables import Tables
 

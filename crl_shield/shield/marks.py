@@ -7,7 +7,7 @@ import numpy as np
 
 from crl_shield.barrier import convex
 from crl_shield.messages import Pose, compose
-from crl_shield.profile import Profile
+from crl_shield.robot.profile import Profile
 from crl_shield.shield.obstacles import Obstacles
 
 MAX_DRIFT = 0.3

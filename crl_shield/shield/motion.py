@@ -5,7 +5,7 @@ from collections import deque
 
 from crl_shield.barrier.envelope import Span
 from crl_shield.messages import Odometry, Pose
-from crl_shield.profile import Limits
+from crl_shield.robot.profile import Limits
 
 Bounds = tuple[float, float, float, float]
 """Lowest and highest v, then ω."""

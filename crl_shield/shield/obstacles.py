@@ -7,7 +7,7 @@ import numpy as np
 
 from crl_shield.barrier.convex import NORMALS, placed
 from crl_shield.messages import Pose, Scan, compose, relative
-from crl_shield.profile import Profile
+from crl_shield.robot.profile import Profile
 from crl_shield.shield import scans
 from crl_shield.shield.decision import Reason
 from crl_shield.shield.tables import Tables

@@ -6,7 +6,7 @@ import numpy as np
 
 from crl_shield.barrier import convex
 from crl_shield.barrier.envelope import EVIDENCE, SKID, EnvelopeBarrier
-from crl_shield.profile import Safety
+from crl_shield.robot.profile import Safety
 from crl_shield.shield.search import BINS, FORBIDDEN, bin_bearings
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.errors import InputError, require
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import world_maker
+from crl_shield.support.errors import InputError, require
 
 require("sim", "gymnasium")
 import gymnasium  # noqa: E402

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.errors import InputError, require
 from crl_shield.navigation import task
 from crl_shield.navigation.graph import Graph
 from crl_shield.navigation.navigator import turning_room
 from crl_shield.navigation.steering import ARRIVED
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
 from crl_shield.shield.core import Shield
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import floor_of, world_maker
+from crl_shield.support.errors import InputError, require
 
 require("sim", "gymnasium")
 import gymnasium  # noqa: E402

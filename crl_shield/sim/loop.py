@@ -1,12 +1,14 @@
 """A driver, a shield and the simulator in one process, without ROS."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from crl_shield.messages import Odometry, Scan
+from crl_shield.messages import Command, Odometry, Scan
 from crl_shield.shield.decision import Decision, Reason
-from crl_shield.sim.drivers import Driver
 from crl_shield.sim.simulator import Simulator
+
+Driver = Callable[[float, Odometry, Scan], Command]
+"""From the time and the latest readings to a command."""
 
 
 class Filter(Protocol):

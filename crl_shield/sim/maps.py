@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from crl_shield.errors import InputError
-from crl_shield.maps import Floor, read_map
+from crl_shield.navigation.maps import Floor, read_map
 from crl_shield.sim.world import HALF_X, HALF_Y, RADIUS, YAW, World, X, Y, box, walls
+from crl_shield.support.errors import InputError
 
 NEARBY = 1.0
 """Robots start within about this many metres of something, not out in a map's blank border."""

@@ -6,9 +6,9 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, fromstring
 
 import numpy as np
 
-from crl_shield.errors import InputError
-from crl_shield.profile import Profile
-from crl_shield.urdf import attribute, link_pose, read_urdf, vector
+from crl_shield.robot.profile import Profile
+from crl_shield.robot.urdf import attribute, link_pose, read_urdf, vector
+from crl_shield.support.errors import InputError
 
 _WEIGHTLESS = (
     '<inertial><mass value="1e-4"/>'

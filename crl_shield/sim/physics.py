@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pybullet
 
-from crl_shield.errors import InputError
 from crl_shield.messages import Odometry
-from crl_shield.profile import Conditions, Profile
+from crl_shield.robot.profile import Conditions, Profile
 from crl_shield.sim.model import write_model
 from crl_shield.sim.world import World
+from crl_shield.support.errors import InputError
 
 RATE = 200
 """Physics steps per second."""

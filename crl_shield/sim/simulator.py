@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crl_shield.messages import Odometry, Scan, compose, relative
-from crl_shield.profile import Profile
+from crl_shield.robot.profile import Profile
 from crl_shield.sim.lidar import SimulatedLidar
 from crl_shield.sim.physics import RATE, Dynamics, Physics
 from crl_shield.sim.world import World

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from crl_shield.errors import InputError
 from crl_shield.messages import Pose
+from crl_shield.support.errors import InputError
 
 X, Y, HALF_X, HALF_Y, YAW, RADIUS, VISIBLE = range(7)
 """Columns of `World.obstacles`. A cylinder has a radius; a box has half sides and a yaw."""

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from crl_shield.errors import InputError
-from crl_shield.maps import Floor, read_map
 from crl_shield.messages import Pose
+from crl_shield.navigation.maps import Floor, read_map
 from crl_shield.sim.maps import draw_floor, load_map
 from crl_shield.sim.world import World, box, cylinder, walls
+from crl_shield.support.errors import InputError
 
 Obstacles = list[tuple[float, ...]]
 WorldMaker = Callable[[Generator, float], World]

@@ -17,7 +17,7 @@ from crl_shield.assured.wrappers import CostInInfo
 from crl_shield.barrier import transitions
 from crl_shield.barrier.neural import NeuralBarrier
 from crl_shield.cli.main import main
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 gymnasium.register("Integrator-v0", Integrator)
 

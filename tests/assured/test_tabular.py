@@ -9,7 +9,7 @@ from crl_shield.assured.generative import learn_from_model
 from crl_shield.assured.mdp import FiniteMDP, expected_time_bound, sample_bound
 from crl_shield.barrier.envelope import EnvelopeBarrier
 from crl_shield.barrier.tabular import OneStepBarrier
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 
 def random_mdp(rng):

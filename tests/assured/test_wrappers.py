@@ -8,7 +8,7 @@ from crl_shield import ShieldWrapper, TabularBarrier
 from crl_shield.assured.learners import QLearning, Sarsa
 from crl_shield.assured.mdp import FiniteMDP
 from crl_shield.assured.wrappers import BudgetWrapper
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 TOYS = {
     "FrozenLake-v1": lambda s, reward, ended: ended and s != 15,

@@ -5,7 +5,7 @@ import pytest
 
 from crl_shield.bags.simulated import Log, write
 from crl_shield.cli.main import main
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls

@@ -23,8 +23,8 @@ from crl_shield.bags.bag import Bag
 from crl_shield.bags.journal import Journal
 from crl_shield.bags.simulated import Log, header, make, turned, write
 from crl_shield.barrier.envelope import EnvelopeBarrier
-from crl_shield.profile import load_profile
-from crl_shield.sim.drivers import DRIVERS
+from crl_shield.evidence.drivers import DRIVERS
+from crl_shield.robot.profile import load_profile
 from crl_shield.sim.loop import drive
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator

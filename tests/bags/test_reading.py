@@ -15,7 +15,7 @@ from rosbags.rosbag2 import Writer as SqliteWriter
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.simulated import write
 from crl_shield.bags.types import standard_types
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 COUNTS = {
     "foxy_cdr_test": 7,

@@ -14,7 +14,7 @@ from crl_shield.cmdp import kernels
 from crl_shield.cmdp.counts import CountingLearner, Counts
 from crl_shield.cmdp.dsgda import DSGDA
 from crl_shield.cmdp.gda import dissipative_gda
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 
 def after(steps, *arguments, **keywords):

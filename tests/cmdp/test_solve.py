@@ -15,7 +15,7 @@ from crl_shield.cmdp import kernels
 from crl_shield.cmdp.pareto import pareto_front
 from crl_shield.cmdp.problem import Problem
 from crl_shield.cmdp.solve import certify
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 
 def bandit(rewards, thresholds):

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scenes import shipped
 
-from crl_shield.archive import BARRIER
 from crl_shield.barrier import convex, envelope
 from crl_shield.barrier.envelope import SKID, EnvelopeBarrier, Span
-from crl_shield.errors import InputError
+from crl_shield.support.archive import BARRIER
+from crl_shield.support.errors import InputError
 
 BOX = np.array([[0.3, 0.2], [-0.2, 0.2], [-0.2, -0.1], [0.3, -0.1]])
 rngs = st.integers(0, 10**6).map(np.random.default_rng)

@@ -6,9 +6,9 @@ import pytest
 from scenes import Scene, wall
 
 from crl_shield import Reason, Shield
-from crl_shield.errors import InputError
 from crl_shield.messages import Odometry
 from crl_shield.shield.stream import Stream
+from crl_shield.support.errors import InputError
 
 
 def test_at_start_up_it_names_what_is_missing():

@@ -7,7 +7,7 @@ import pytest
 
 from crl_shield.barrier.envelope import Span
 from crl_shield.messages import Odometry
-from crl_shield.profile import Limits
+from crl_shield.robot.profile import Limits
 from crl_shield.shield.motion import Motion
 from crl_shield.shield.stops import Stop, StopWatch
 

@@ -10,7 +10,7 @@ from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 from crl_shield import Reason
 from crl_shield.barrier import convex
 from crl_shield.messages import Scan
-from crl_shield.profile import Mount
+from crl_shield.robot.profile import Mount
 from crl_shield.shield.obstacles import well_formed
 from crl_shield.shield.scans import MAX_BEAMS, MISSES
 from crl_shield.sim.world import box, cylinder

@@ -8,8 +8,8 @@ import pytest
 from scenes import Scene, profile_of, shipped
 
 from crl_shield import Reason
-from crl_shield.errors import InputError
-from crl_shield.shield.store import KEPT, Store, default_folder
+from crl_shield.calibration.store import KEPT, Store, default_folder
+from crl_shield.support.errors import InputError
 
 
 def restarted(folder, pose=(0.0, 0.0, 0.0)):

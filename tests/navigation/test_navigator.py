@@ -13,18 +13,18 @@ from matplotlib.path import Path as Outline
 
 from crl_shield import Shield
 from crl_shield.cli.main import main
-from crl_shield.errors import InputError
 from crl_shield.messages import Odometry
 from crl_shield.navigation.budgets import Budgets, Zone, load_budgets
 from crl_shield.navigation.graph import Graph
 from crl_shield.navigation.navigator import Navigator, State
 from crl_shield.navigation.steering import follower
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
 from crl_shield.sim.maps import draw_floor
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.trips import trips
 from crl_shield.sim.world import World, box, walls
 from crl_shield.sim.worlds import room
+from crl_shield.support.errors import InputError
 
 # A block in a hall. The short way from WEST to EAST passes below it, and the long way above.
 WEST, EAST, AT_REST = -3 - 2j, 3 - 2j, Odometry(0, 0, 0, 0, 0)

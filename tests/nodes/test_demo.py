@@ -11,7 +11,7 @@ from PIL import Image
 
 from crl_shield.bags.audit import Audit
 from crl_shield.bags.bag import Bag
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
 
 DEMO = [sys.executable, "-m", "crl_shield", "demo", "--json"]
 

@@ -7,7 +7,7 @@ from remote import Peer
 from std_msgs.msg import Int32
 
 from crl_shield.nodes import common
-from crl_shield.resources import share
+from crl_shield.support.resources import share
 
 
 def doctor(peer, meanwhile=lambda: None):

@@ -2,7 +2,7 @@ import runpy
 
 import pytest
 
-from crl_shield.resources import share
+from crl_shield.support.resources import share
 
 pytest.importorskip("launch.actions", reason="needs a ROS 2 installation with launch_ros")
 

@@ -22,7 +22,7 @@ from crl_shield.bags.simulated import Log, write
 from crl_shield.bags.types import standard_types
 from crl_shield.nodes import common
 from crl_shield.nodes.definitions import definition
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls

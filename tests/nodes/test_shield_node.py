@@ -21,14 +21,15 @@ from std_msgs.msg import Bool, Int32, String
 from std_srvs.srv import SetBool, Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
-from crl_shield import Reason, readers
-from crl_shield.errors import InputError
+from crl_shield import Reason
 from crl_shield.nodes import common
 from crl_shield.nodes.damage import DamageRule
-from crl_shield.profile import DamageSource, load_profile
+from crl_shield.robot import readers
+from crl_shield.robot.profile import DamageSource, load_profile
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
+from crl_shield.support.errors import InputError
 
 
 @pytest.fixture

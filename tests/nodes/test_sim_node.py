@@ -9,7 +9,7 @@ from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
-from crl_shield import readers
+from crl_shield.robot import readers
 
 
 def test_the_simulator_node_drives_crashes_and_resets():

@@ -12,11 +12,11 @@ from remote import Peer
 from stack import Stack
 from std_msgs.msg import String
 
-from crl_shield import readers
 from crl_shield.cmdp.counts import Counts
 from crl_shield.navigation import task
 from crl_shield.nodes import common
-from crl_shield.profile import load_profile
+from crl_shield.robot import readers
+from crl_shield.robot.profile import load_profile
 
 
 @pytest.fixture

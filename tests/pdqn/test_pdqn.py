@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from crl_shield import PDQN
-from crl_shield.errors import InputError
 from crl_shield.neural.actions import Actions
 from crl_shield.neural.layers import split
 from crl_shield.neural.network import Network
 from crl_shield.pdqn.learner import NEARBY
 from crl_shield.pdqn.policy import Policy, layer_sizes
+from crl_shield.support.errors import InputError
 
 BOXES = [Box(0, 4, (1,)), Box(-1, 1, (2,)), Box(0, 1, (0,))]
 FORMS = {

@@ -5,10 +5,10 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from crl_shield.cli.main import main
-from crl_shield.errors import InputError
 from crl_shield.navigation import task
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
 from crl_shield.sim.goal_env import GoalEnv, evaluate
+from crl_shield.support.errors import InputError
 
 
 def test_the_shipped_policy_reaches_goals_in_new_worlds():

@@ -18,18 +18,18 @@ from scenes import shipped
 
 from crl_shield.barrier.envelope import EnvelopeBarrier
 from crl_shield.cli.main import main
-from crl_shield.errors import InputError
-from crl_shield.profile import load_profile
-from crl_shield.sim import certify as certifying
-from crl_shield.sim.certify import Examiner, Job, certify
-from crl_shield.sim.parallel import Where
+from crl_shield.evidence import certify as certifying
+from crl_shield.evidence.certify import Examiner, Job, certify
+from crl_shield.evidence.workers import RunOptions
+from crl_shield.robot.profile import load_profile
+from crl_shield.support.errors import InputError
 
 JACKAL = load_profile("jackal")
 
 
 @pytest.fixture(scope="module")
 def alone():
-    return certify(JACKAL, shipped(), 45, 3, where=Where(1))
+    return certify(JACKAL, shipped(), 45, 3, where=RunOptions(1))
 
 
 def test_a_failure_is_found_saved_learned_from_and_not_used_again(tmp_path, monkeypatch, capsys):
@@ -67,7 +67,9 @@ def test_a_failure_is_found_saved_learned_from_and_not_used_again(tmp_path, monk
         == 0
     )
     learned = EnvelopeBarrier.load("new.npz")
-    failures = certify(JACKAL, shipped().shrunk(0.5), 1, 0, trials=500, where=Where(1)).failures
+    failures = certify(
+        JACKAL, shipped().shrunk(0.5), 1, 0, trials=500, where=RunOptions(1)
+    ).failures
     examiner = Examiner(JACKAL, learned, "mixed", 0)
     assert failures and not any(examiner.run(job).damaged for job in failures)
     shipped().merged(learned).save("merged.npz")
@@ -103,7 +105,7 @@ def test_a_nagging_driver_is_given_time_and_still_does_not_wear_the_margin_down(
 
 def test_a_killed_worker_changes_nothing(alone):
     with killing(os.getpid(), b"spawn_main", 1.5) as killed:
-        assert certify(JACKAL, shipped(), 45, 3, where=Where(2)) == alone
+        assert certify(JACKAL, shipped(), 45, 3, where=RunOptions(2)) == alone
     assert killed
 
 
@@ -134,7 +136,7 @@ def test_an_interrupted_run_goes_on_where_it_was(alone, tmp_path, monkeypatch):
     monkeypatch.setattr(
         certifying.Examiner, "__call__", lambda self, job: rerun.append(job) or call(self, job)
     )
-    assert certify(JACKAL, shipped(), 45, 3, where=Where(1)) == alone
+    assert certify(JACKAL, shipped(), 45, 3, where=RunOptions(1)) == alone
     assert 10 <= done < 45 and rerun == [Job(number) for number in range(done, 45)]
     assert not list((tmp_path / "cache").rglob("*.sqlite*"))
 
@@ -147,7 +149,9 @@ def test_a_ray_cluster_with_a_killed_worker_gives_the_same(alone):
         )
     with pytest.raises(InputError, match="no cluster answers"), socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        certify(JACKAL, shipped(), 1, 3, where=Where(ray=f"127.0.0.1:{unused.getsockname()[1]}"))
+        certify(
+            JACKAL, shipped(), 1, 3, where=RunOptions(ray=f"127.0.0.1:{unused.getsockname()[1]}")
+        )
     with two_nodes() as (address, pid), killing(pid, b"ray::_work", 1) as killed:
-        assert certify(JACKAL, shipped(), 45, 3, where=Where(ray=address)) == alone
+        assert certify(JACKAL, shipped(), 45, 3, where=RunOptions(ray=address)) == alone
     assert killed

@@ -12,18 +12,18 @@ from scenes import shipped
 from crl_shield import Shield
 from crl_shield.barrier import convex
 from crl_shield.barrier.envelope import Span
-from crl_shield.confidence import upper_bound
-from crl_shield.errors import InputError
+from crl_shield.evidence.certify import certify
+from crl_shield.evidence.learn import Batch, _Experimenter, _unpacked, alike, learn, probe_zone
+from crl_shield.evidence.workers import RunOptions
 from crl_shield.messages import relative
-from crl_shield.profile import load_profile
-from crl_shield.resources import built_in_robots
+from crl_shield.robot.profile import load_profile
 from crl_shield.shield.motion import Motion
-from crl_shield.sim.certify import certify
-from crl_shield.sim.learn import Batch, _Experimenter, _unpacked, alike, learn, probe_zone
-from crl_shield.sim.parallel import Where
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
+from crl_shield.support.confidence import upper_bound
+from crl_shield.support.errors import InputError
+from crl_shield.support.resources import built_in_robots
 
 JACKAL = load_profile("jackal")
 
@@ -93,7 +93,7 @@ def test_a_surprise_speaks_for_its_mirror_images_and_for_all_that_is_wilder():
 def test_learning_depends_on_the_seed_and_not_on_the_workers(tmp_path):
     profile, files = load_profile("turtlebot3_burger"), []
     for seed, workers in ((1, 1), (1, 2), (2, 2)):
-        learn(profile, seed, where=Where(workers), rounds=1, manoeuvres=100).save(
+        learn(profile, seed, where=RunOptions(workers), rounds=1, manoeuvres=100).save(
             tmp_path / "b.npz"
         )
         files.append((tmp_path / "b.npz").read_bytes())
@@ -130,7 +130,7 @@ def test_hostile_drivers_do_no_damage_and_still_get_somewhere(robot):
 
 def test_an_emptied_barrier_is_found_out_whatever_the_workers():
     results = [
-        certify(JACKAL, shipped().emptied(), 9, 11, trials=1, where=Where(n)) for n in (1, 2)
+        certify(JACKAL, shipped().emptied(), 9, 11, trials=1, where=RunOptions(n)) for n in (1, 2)
     ]
     assert results[0] == results[1]
     assert results[0].damage >= 7

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from crl_shield.errors import InputError
 from crl_shield.sim.maps import load_map
 from crl_shield.sim.worlds import world_maker
+from crl_shield.support.errors import InputError
 
 CELLS = np.random.default_rng(0).random((12, 20)) < 0.2
 GREY = np.where(CELLS, 0, 254).astype(np.uint8)

@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scenes import profile_of
 
-from crl_shield.errors import InputError
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import load_profile
+from crl_shield.robot.profile import load_profile
 from crl_shield.sim.env import DriveEnv
 from crl_shield.sim.lidar import SimulatedLidar
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Damage, Simulator
 from crl_shield.sim.world import World, box, cylinder
 from crl_shield.sim.worlds import GENERATED, world_maker
+from crl_shield.support.errors import InputError
 
 rng = np.random.default_rng
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crl_shield.atomic import replacing
-from crl_shield.errors import InputError
+from crl_shield.support.atomic import replacing
+from crl_shield.support.errors import InputError
 
 _DAMAGED = (
     zipfile.BadZipFile, zlib.error, EOFError, LookupError, MemoryError, RuntimeError, TypeError,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from crl_shield.messages import Odometry, Pose, Scan
-from crl_shield.profile import DamageSource
+from crl_shield.robot.profile import DamageSource
 
 
 def read_command(message: Any) -> tuple[float, float]:

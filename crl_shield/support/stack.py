@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 DRIVERS = {
     "stack": "D-SGDA's subgoals to P-DQN; to the follower, for a robot that has no policy",

@@ -5,12 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from crl_shield.messages import Odometry, Scan, compose, relative
-from crl_shield.profile import Profile
-
-Command = tuple[float, float]
-Driver = Callable[[float, Odometry, Scan], Command]
-"""From the time and the latest readings to (v, ω)."""
+from crl_shield.messages import Command, Odometry, Scan, compose, relative
+from crl_shield.robot.profile import Profile
+from crl_shield.sim.loop import Driver
 
 
 def homing(odometry: Odometry, place: complex, speed: float) -> float:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.errors import InputError, require
 from crl_shield.messages import Pose
-from crl_shield.settings import parse, read_yaml, setting
+from crl_shield.support.errors import InputError, require
+from crl_shield.support.settings import parse, read_yaml, setting
 
 require("plan", "PIL")
 from PIL import Image  # noqa: E402

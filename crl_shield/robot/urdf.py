@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 MAX_URDF_BYTES = 16 << 20
 

@@ -8,12 +8,12 @@ from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
 from nav_msgs.msg import OccupancyGrid
 from rclpy.node import Node
 
-from crl_shield.errors import InputError
 from crl_shield.navigation.graph import Graph
 from crl_shield.nodes import common
-from crl_shield.parameters import SimParameters
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import START_ROOM, floor_of
+from crl_shield.support.errors import InputError
+from crl_shield.support.parameters import SimParameters
 
 FIX_PERIOD = 0.2
 PATIENCE = 4.0
@@ -22,7 +22,7 @@ STARTING = 60.0
 """Until it has first moved, it gets the same one for this long: its nodes may be starting, s."""
 
 
-class Site:
+class SimulatedSurroundings:
     def __init__(self, node: Node, settings: SimParameters, sim: Simulator) -> None:
         self._settings, self._sim = settings, sim
         self._map = common.publisher(node, OccupancyGrid, "map", common.LATCHED)

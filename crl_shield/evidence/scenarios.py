@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from crl_shield.evidence.drivers import homing
 from crl_shield.messages import Odometry, Scan
-from crl_shield.profile import Profile
-from crl_shield.sim.drivers import Driver, homing
+from crl_shield.robot.profile import Profile
+from crl_shield.sim.loop import Driver
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.world import World, box, cylinder, walls
 from crl_shield.sim.worlds import START_ROOM

@@ -3,13 +3,13 @@
 from functools import cache
 from pathlib import Path
 
-from crl_shield.errors import ShieldError
+from crl_shield.support.errors import ShieldError
 
 
 @cache
 def share() -> Path:
     """The folder that holds `config/`, `launch/` and `sim/`: a checkout, or an install's share."""
-    package = Path(__file__).resolve().parent
+    package = Path(__file__).resolve().parents[1]
     for folder in (package.parent, *(prefix / "share/crl_shield" for prefix in package.parents)):
         if (folder / "config/robots/jackal.yaml").is_file():
             return folder

@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 
 from tqdm import tqdm
 
-from crl_shield.errors import InputError, ShieldError, require
-from crl_shield.processes import die_with_parent
-from crl_shield.sim.finished import Finished
+from crl_shield.evidence.checkpoint import Checkpoint
+from crl_shield.support.errors import InputError, ShieldError, require
+from crl_shield.support.processes import die_with_parent
 
 MakeWorker = Callable[[], Callable[[Any], Any]]
 """Each process calls it once, and what it returns once per job."""
@@ -25,7 +25,7 @@ RESTARTS = 5
 """How often a job is started again after its worker has died."""
 
 
-class Where(NamedTuple):
+class RunOptions(NamedTuple):
     workers: int | None = None
     """By default, one per core."""
     ray: str = ""
@@ -83,7 +83,7 @@ class _Cores:
 
 
 class _Cluster:
-    def __init__(self, make_worker: MakeWorker, where: Where) -> None:
+    def __init__(self, make_worker: MakeWorker, where: RunOptions) -> None:
         require("ray", "ray")
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         import ray
@@ -104,10 +104,10 @@ class _Cluster:
         return future
 
 
-class Crew(AbstractContextManager["Crew"]):
+class WorkerPool(AbstractContextManager["WorkerPool"]):
     """Workers for one list of jobs after another. `most` is how many could be kept busy."""
 
-    def __init__(self, make_worker: MakeWorker, where: Where, most: int) -> None:
+    def __init__(self, make_worker: MakeWorker, where: RunOptions, most: int) -> None:
         size = min(where.workers or len(os.sched_getaffinity(0)), most)
         self._progress = where.progress
         self._pool: _Here | _Cores | _Cluster
@@ -120,7 +120,7 @@ class Crew(AbstractContextManager["Crew"]):
         self._pool.close()
 
     def run(
-        self, jobs: Mapping[int, Any], label: str = "", finished: Finished | None = None
+        self, jobs: Mapping[int, Any], label: str = "", finished: Checkpoint | None = None
     ) -> Iterator[Any]:
         """Jobs that `finished` has by their numbers are not run again. It gets the others."""
         waiting = [number for number in jobs if not (finished and number in finished)][::-1]

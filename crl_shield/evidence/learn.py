@@ -14,16 +14,16 @@ import numpy as np
 
 from crl_shield.barrier import convex
 from crl_shield.barrier.envelope import SKID, EnvelopeBarrier, Span
-from crl_shield.errors import InputError
+from crl_shield.evidence.checkpoint import keeping
+from crl_shield.evidence.workers import RunOptions, WorkerPool
 from crl_shield.messages import Odometry
-from crl_shield.profile import Conditions, Profile, as_values
+from crl_shield.robot.profile import Conditions, Profile, as_values
 from crl_shield.shield.motion import Motion, usual_slip
 from crl_shield.shield.stops import LONGEST, Stop, StopWatch
-from crl_shield.sim.finished import keeping
-from crl_shield.sim.parallel import Crew, Where
 from crl_shield.sim.physics import RATE, Dynamics
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World
+from crl_shield.support.errors import InputError
 
 ROUNDS = 16
 """Stops per cell; the first half are under the extremes of the profile's conditions."""
@@ -224,7 +224,7 @@ def learn(
     profile: Profile,
     seed: int = 0,
     *,
-    where: Where = Where(),  # noqa: B008
+    where: RunOptions = RunOptions(),  # noqa: B008
     rounds: int = ROUNDS,
     manoeuvres: int = MANOEUVRES,
 ) -> EnvelopeBarrier:
@@ -245,9 +245,9 @@ def learn(
     make_worker = partial(_Experimenter, profile, barrier.copy(), rise)
     with (
         keeping(as_values(profile), barrier.digest(), seed, rounds, manoeuvres) as finished,
-        Crew(make_worker, where, len(batches)) as crew,
+        WorkerPool(make_worker, where, len(batches)) as pool,
     ):
-        results = crew.run(dict(enumerate(batches)), "learning", finished)
+        results = pool.run(dict(enumerate(batches)), "learning", finished)
         reserve = np.zeros(len(barrier.sweeps))
         for batch, packed in zip(batches, results, strict=True):
             for row, stop in itertools.zip_longest(batch.rows, _unpacked(packed)):

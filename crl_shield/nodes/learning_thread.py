@@ -9,10 +9,10 @@ from rclpy.node import Node
 from std_srvs.srv import SetBool, Trigger
 
 if TYPE_CHECKING:
-    from crl_shield.shield.store import Store
+    from crl_shield.calibration.store import Store
 
 
-class Upkeep:
+class LearningThread:
     def __init__(self, node: Node, store: "Store", changed: Callable[[], None]) -> None:
         """`changed` is called after an operator has changed the shield."""
         self._changed = changed
@@ -22,7 +22,7 @@ class Upkeep:
         self._running = True
         self._thread = threading.Thread(target=self._work, name="learning", daemon=True)
 
-    def __enter__(self) -> "Upkeep":
+    def __enter__(self) -> "LearningThread":
         self._services = [
             self._node.create_service(SetBool, "~/freeze", self._freeze),
             self._node.create_service(Trigger, "~/roll_back", self._roll_back),

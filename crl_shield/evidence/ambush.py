@@ -12,11 +12,10 @@ import numpy as np
 from crl_shield.barrier import convex
 from crl_shield.barrier.envelope import Span
 from crl_shield.messages import Pose
-from crl_shield.profile import Profile
+from crl_shield.robot.profile import Profile
 from crl_shield.shield.core import Shield
 from crl_shield.shield.search import bin_bearings
-from crl_shield.sim.drivers import Driver
-from crl_shield.sim.loop import drive
+from crl_shield.sim.loop import Driver, drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import cylinder
 

@@ -15,10 +15,10 @@ from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
 
-from crl_shield.errors import InputError
+from crl_shield.support.errors import InputError
 
 T = TypeVar("T")
-Span = tuple[float, float]
+Interval = tuple[float, float]
 """Lowest and highest value; one number stands for both."""
 
 MAX_YAML_BYTES = 1 << 16
@@ -30,7 +30,7 @@ def setting(
     default: Any = MISSING,
     *,
     unit: str = "",
-    bounds: Span = (-math.inf, math.inf),
+    bounds: Interval = (-math.inf, math.inf),
     choices: tuple[Any, ...] = (),
 ) -> Any:
     metadata = {"meaning": meaning, "unit": unit, "bounds": bounds, "choices": choices}
@@ -101,13 +101,13 @@ def _convert(kind: Any, value: Any, rules: Mapping[str, Any], key: str) -> Any:
 def _convert_list(kind: Any, value: Any, rules: Mapping[str, Any], key: str) -> tuple[Any, ...]:
     item = get_args(kind)[0]
     if not isinstance(value, list | tuple):
-        if item == Span:
+        if item == Interval:
             raise InputError(f"{key}: expected a list of [from, to] pairs, got {brief(value)}")
-        return (_convert(item, value, rules, key),) * (2 if kind == Span else 1)
-    if item == Span and not all(isinstance(pair, list | tuple) for pair in value):
+        return (_convert(item, value, rules, key),) * (2 if kind == Interval else 1)
+    if item == Interval and not all(isinstance(pair, list | tuple) for pair in value):
         value = [value]
     items = tuple(_convert(item, each, rules, f"{key}[{i}]") for i, each in enumerate(value))
-    if kind == Span and (len(items) != 2 or items[0] > items[1]):
+    if kind == Interval and (len(items) != 2 or items[0] > items[1]):
         raise InputError(f"{key}: expected [lowest, highest], got {brief(value)}")
     return items
 

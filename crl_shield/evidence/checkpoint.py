@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.errors import ShieldError
+from crl_shield.support.errors import ShieldError
 
 PACKAGE = Path(__file__).parents[1]
 
 
-class Finished:
+class Checkpoint:
     """A result is a vector of floats."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
@@ -39,7 +39,7 @@ class Finished:
 
 
 @contextmanager
-def keeping(*inputs: Any) -> Iterator[Finished]:
+def keeping(*inputs: Any) -> Iterator[Checkpoint]:
     """For a run that `inputs` and this very code decide. Nothing is left once it has succeeded."""
     digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode())
     for source in sorted(PACKAGE.rglob("*.py")):
@@ -49,7 +49,7 @@ def keeping(*inputs: Any) -> Iterator[Finished]:
     path = folder / f"run-{digest.hexdigest()[:16]}.sqlite"
     try:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
-            yield Finished(database)
+            yield Checkpoint(database)
     except sqlite3.Error as error:
         raise ShieldError(f"{path}, which keeps finished work: {error}") from error
     path.unlink(missing_ok=True)

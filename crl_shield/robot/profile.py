@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from crl_shield.errors import InputError
-from crl_shield.resources import built_in_robots, share
-from crl_shield.settings import Span, parse, read_yaml, setting
-from crl_shield.urdf import fingerprint, link_pose, read_urdf
+from crl_shield.robot.urdf import fingerprint, link_pose, read_urdf
+from crl_shield.support.errors import InputError
+from crl_shield.support.resources import built_in_robots, share
+from crl_shield.support.settings import Interval, parse, read_yaml, setting
 
 TURN = (-6.2832, 6.2832)
 TOPIC_NAME = r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
@@ -44,9 +44,9 @@ class Limits:
 
 @dataclass(frozen=True)
 class Conditions:
-    friction: Span = setting("friction between tyre and floor", (0.4, 1.0), bounds=(0.05, 2))
-    payload: Span = setting("added mass", (0.0, 0.0), unit="kg", bounds=(0, 2000))
-    latency: Span = setting(
+    friction: Interval = setting("friction between tyre and floor", (0.4, 1.0), bounds=(0.05, 2))
+    payload: Interval = setting("added mass", (0.0, 0.0), unit="kg", bounds=(0, 2000))
+    latency: Interval = setting(
         "from a command leaving the shield to the wheels", (0.02, 0.1), unit="s", bounds=(0, 0.5)
     )
 
@@ -65,7 +65,7 @@ class Lidar:
     rate: float = setting("scans per second", unit="Hz", bounds=(2, 200))
     topic: str = setting("the `LaserScan` topic", "scan")
     mount: Mount | None = setting("where it sits; by default, at the URDF's link `frame`", None)
-    masked: tuple[Span, ...] = setting(
+    masked: tuple[Interval, ...] = setting(
         "scan angles `[from, to]` that the robot's own parts hide", (), unit="rad", bounds=TURN
     )
     open_field: bool = setting("a scan without any return means open space, not a fault", False)

@@ -7,13 +7,13 @@ import os
 import threading
 from pathlib import Path
 
-from crl_shield.atomic import DRAFTS, replacing
 from crl_shield.barrier.envelope import EnvelopeBarrier
-from crl_shield.errors import InputError
 from crl_shield.messages import Odometry
-from crl_shield.profile import Profile
+from crl_shield.robot.profile import Profile
 from crl_shield.shield.core import Shield
 from crl_shield.shield.marks import Mark
+from crl_shield.support.atomic import DRAFTS, replacing
+from crl_shield.support.errors import InputError
 
 STATE_VERSION = 1
 KEPT = 20

@@ -13,24 +13,24 @@ import numpy as np
 from tqdm import tqdm
 
 from crl_shield.barrier.envelope import EnvelopeBarrier
-from crl_shield.confidence import upper_bound
-from crl_shield.errors import InputError
-from crl_shield.profile import Profile, as_values
+from crl_shield.evidence import ambush, nagging, scenarios
+from crl_shield.evidence.checkpoint import Checkpoint, keeping
+from crl_shield.evidence.drivers import DRIVERS
+from crl_shield.evidence.workers import RunOptions, WorkerPool
+from crl_shield.robot.profile import Profile, as_values
 from crl_shield.shield.core import Shield
 from crl_shield.shield.decision import Reason
-from crl_shield.sim import ambush, nagging, search
-from crl_shield.sim.drivers import DRIVERS, Driver
-from crl_shield.sim.finished import Finished, keeping
-from crl_shield.sim.loop import drive
-from crl_shield.sim.parallel import Crew, Where
+from crl_shield.sim.loop import Driver, drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World
 from crl_shield.sim.worlds import world_digest, world_maker
+from crl_shield.support.confidence import upper_bound
+from crl_shield.support.errors import InputError
 
 SECONDS = 10.0
 _EPISODES, _TRIALS, _BREEDING = 2, 3, 4
 """Keep these random numbers apart from each other and from learning's, whatever the seeds."""
-KINDS = {"roaming": search, "ambush": ambush, "nagging": nagging}
+KINDS = {"roaming": scenarios, "ambush": ambush, "nagging": nagging}
 
 
 class Job(NamedTuple):
@@ -106,13 +106,13 @@ class Examiner:
         if job.kind != "ambush":
             world, driver = KINDS[job.kind].scenario(sim.profile, radius, genes)
             self._start(job, world)
-            return self._drive(job, driver, search.SECONDS, through)
-        self._start(job, search.arena(sim.profile, radius, []))
+            return self._drive(job, driver, scenarios.SECONDS, through)
+        self._start(job, scenarios.arena(sim.profile, radius, []))
         driver = ambush.manoeuvre(sim.profile, genes, sim.time)
         post, spare, seconds, passed = ambush.rehearse(sim, driver, self.shield)
         if spare > 0 and not sim.damage:
             return Episode(job, False, sim.distance, seconds, fmean(passed), math.inf, spare)
-        self._start(job, search.arena(sim.profile, radius, [post]))
+        self._start(job, scenarios.arena(sim.profile, radius, [post]))
         return self._drive(job, driver, seconds, through)._replace(score=spare)
 
     def _drive(self, job: Job, driver: Driver, seconds: float, through: Any) -> Episode:
@@ -129,7 +129,7 @@ class Examiner:
 
     def _start(self, trial: Job, world: World) -> None:
         rng = np.random.default_rng([_TRIALS, self._seed, trial.number])
-        self._sim.reset(world, rng, search.conditions(self._sim.profile, np.array(trial.genes)))
+        self._sim.reset(world, rng, scenarios.conditions(self._sim.profile, np.array(trial.genes)))
         self.shield.reset()
 
     def record(self, job: Job, folder: Path) -> None:
@@ -151,7 +151,7 @@ def certify(
     *,
     trials: float = 0,
     minutes: float = math.inf,
-    where: Where = Where(),  # noqa: B008
+    where: RunOptions = RunOptions(),  # noqa: B008
 ) -> Certificate:
     """Online learning is off, so the result speaks for this barrier as it is.
 
@@ -167,15 +167,15 @@ def certify(
         keeping(
             as_values(profile), barrier.digest(), world_digest(world), seed, episodes
         ) as finished,
-        Crew(make_worker, where, episodes + search.GENERATION * bool(trials)) as crew,
+        WorkerPool(make_worker, where, episodes + scenarios.GENERATION * bool(trials)) as pool,
     ):
         jobs = {number: Job(number) for number in range(episodes)}
-        done = [*map(Episode.of, jobs.values(), crew.run(jobs, "certifying", finished))]
-        return Certificate(done, _search(crew, finished, seed, trials, minutes, where.progress))
+        done = [*map(Episode.of, jobs.values(), pool.run(jobs, "certifying", finished))]
+        return Certificate(done, _search(pool, finished, seed, trials, minutes, where.progress))
 
 
 def _search(
-    crew: Crew, finished: Finished, seed: int, most: float, minutes: float, progress: bool
+    pool: WorkerPool, finished: Checkpoint, seed: int, most: float, minutes: float, progress: bool
 ) -> list[Episode]:
     trials: list[Episode] = []
 
@@ -184,13 +184,13 @@ def _search(
             -1 - i: Job(i, tuple(row), kind)
             for i, row in zip(itertools.count(len(trials)), genes.tolist())
         }
-        trials.extend(map(Episode.of, jobs.values(), crew.run(jobs, finished=finished)))
+        trials.extend(map(Episode.of, jobs.values(), pool.run(jobs, finished=finished)))
         return np.array([trial.score for trial in trials[-len(jobs) :]])
 
     end = time.monotonic() + 60 * minutes
     rng = np.random.default_rng([_BREEDING, seed])
     evolving = {
-        kind: search.evolve(rng, module.GENES, partial(judge, kind))
+        kind: scenarios.evolve(rng, module.GENES, partial(judge, kind))
         for kind, module in KINDS.items()
     }
     turns = itertools.cycle(["roaming", *["ambush"] * 3, "nagging"])  # about the same time for each
@@ -199,7 +199,7 @@ def _search(
     ) as bar:
         while len(trials) < most and time.monotonic() < end:
             next(evolving[next(turns)])
-            bar.update(search.GENERATION)
-            if any(trial.damaged for trial in trials[-search.GENERATION :]):
+            bar.update(scenarios.GENERATION)
+            if any(trial.damaged for trial in trials[-scenarios.GENERATION :]):
                 break
     return trials

@@ -1,0 +1,1 @@
+"""Finding out how a robot stops, and keeping what has been learned."""

@@ -1,0 +1,1 @@
+"""What describes a robot: its profile, its URDF and its messages."""

@@ -1,0 +1,1 @@
+"""From readings to hazards: clocks, motion, beams, surfaces and free space."""

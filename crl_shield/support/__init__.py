@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: errors, settings, archives, atomic files and processes."""

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from crl_shield.messages import Odometry, Pose, Scan, relative
-from crl_shield.shield.decision import Decision, Reason
+from crl_shield.decision import Decision, Reason
 
 JACKAL = (0.254, 0.215)
 STEP = 0.1

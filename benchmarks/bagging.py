@@ -18,7 +18,7 @@ from online import on_floor, practise_stops
 from crl_shield import Shield
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.simulated import Log, header, make, write
-from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.evidence.drivers import FlatOutDriver
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
@@ -132,7 +132,7 @@ def slippery_log(folder: Path, friction: float, seed: int) -> Path:
 def slippery(folder: Path, args: argparse.Namespace) -> dict:
     shield, bag = Shield("jackal"), slippery_log(folder / "slippery", 0.2, args.seed)
     result = run("learn", "jackal", "--from-bag", bag, "-o", folder / "tight.npz")[0]
-    barriers = {"original": shield.barrier, "tightened": EnvelopeBarrier.load(result["output"])}
+    barriers = {"original": shield.barrier, "tightened": TubeBarrier.load(result["output"])}
     damage = {
         name: on_floor(shield.profile, each, 0.2, 1000, args.seed)
         for name, each in barriers.items()

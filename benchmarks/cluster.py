@@ -19,7 +19,7 @@ from page import table
 from crl_shield.evidence.certify import certify
 from crl_shield.evidence.workers import RunOptions
 from crl_shield.robot.profile import load_profile
-from crl_shield.shield.core import load_barrier
+from crl_shield.shield.tables import load_barrier
 
 EPISODES, SEED = 300, 5
 CLUSTER = """

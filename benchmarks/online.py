@@ -11,7 +11,7 @@ import numpy as np
 from approach import Approach, Tuning
 
 from crl_shield import Shield
-from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.evidence.certify import certify
 from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.messages import Odometry, Scan
@@ -70,7 +70,7 @@ def practise_stops(sim: Simulator, shield: Filter, friction: float, seed: int, s
 
 
 def on_floor(
-    profile: Profile, barrier: EnvelopeBarrier, friction: float, episodes: int, seed: int
+    profile: Profile, barrier: TubeBarrier, friction: float, episodes: int, seed: int
 ) -> dict[str, float]:
     slick = replace(profile, conditions=replace(profile.conditions, friction=(friction, friction)))
     result = certify(slick, replace(barrier, robot=slick.identity()), episodes, seed)
@@ -89,7 +89,7 @@ def slick_floor(profile: Profile, seed: int) -> dict[str, object]:
         ):
             practise_stops(sim, shield, friction, seed, 10)
         steps = sorted(Path(folder).glob("*.npz"))
-        tightened = EnvelopeBarrier.load(steps[-1])
+        tightened = TubeBarrier.load(steps[-1])
     return {
         "friction": friction,
         "stops_that_taught": len(steps),

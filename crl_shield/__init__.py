@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from crl_shield.barrier.tabular import TabularBarrier
     from crl_shield.cmdp.result import Infeasible
     from crl_shield.cmdp.solve import solve_cmdp
+    from crl_shield.decision import Decision, Reason
     from crl_shield.pdqn.agent import PDQN
     from crl_shield.shield.core import Shield
-    from crl_shield.shield.decision import Decision, Reason
 
 __all__ = [
     "PDQN",
@@ -24,10 +24,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Decision": "shield.decision",
+    "Decision": "decision",
     "Infeasible": "cmdp.result",
     "PDQN": "pdqn.agent",
-    "Reason": "shield.decision",
+    "Reason": "decision",
     "Shield": "shield.core",
     "ShieldWrapper": "assured.wrappers",
     "TabularBarrier": "barrier.tabular",

@@ -7,6 +7,7 @@ import numpy as np
 
 Pose = tuple[float, float, float]
 """x and y in metres, yaw in radians."""
+ORIGIN: Pose = (0.0, 0.0, 0.0)
 Command = tuple[float, float]
 """Speed v in m/s, and turn rate ω in rad/s."""
 
@@ -48,6 +49,8 @@ class Scan(NamedTuple):
     """Which of the profile's lidars took it."""
     frame: str = ""
     """Its frame's name, to be checked against the profile; empty if unknown."""
+    time_increment: float = 0.0
+    """Seconds from one beam to the next. `stamp` is the first beam's."""
 
     def points(self, placement: tuple[float, float, float, float]) -> np.ndarray:
         """The returns as x + iy in the base frame, for a `Lidar.placement`."""
@@ -70,3 +73,14 @@ def relative(frame: Pose, pose: Pose) -> Pose:
     cos, sin = math.cos(frame[2]), math.sin(frame[2])
     x, y = pose[0] - frame[0], pose[1] - frame[1]
     return cos * x + sin * y, cos * y - sin * x, math.remainder(pose[2] - frame[2], math.tau)
+
+
+def place(poses: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Each of (n, 2) points at each of (m, 3) poses: (m·n, 2)."""
+    turned = np.exp(1j * poses[:, 2:]) * (points[:, 0] + 1j * points[:, 1])
+    return (turned + poses[:, :1] + 1j * poses[:, 1:2]).view(float).reshape(-1, 2)
+
+
+def seen_from(frame: Pose, points: np.ndarray) -> np.ndarray:
+    """(n, 2) points as seen from `frame`."""
+    return place(np.array([relative(frame, ORIGIN)]), points)

@@ -9,7 +9,7 @@ import numpy as np
 from crl_shield import Shield
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import load_profile
-from crl_shield.shield.core import load_barrier
+from crl_shield.shield.tables import load_barrier
 from crl_shield.sim.lidar import SimulatedLidar
 from crl_shield.sim.world import World, box, walls
 

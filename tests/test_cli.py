@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scenes import shipped
 
-from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.support.resources import share
 
 
@@ -52,7 +52,7 @@ def test_the_shipped_barrier_is_reproduced_from_its_seed(tmp_path):
     result = crl_shield("learn", "jackal", "--json", cwd=tmp_path)
     assert "learning: 100%" in result.stderr
     assert json.loads(result.stdout)["tried_share"] == 1
-    learned = EnvelopeBarrier.load(tmp_path / "jackal.npz")
+    learned = TubeBarrier.load(tmp_path / "jackal.npz")
     assert learned.robot == shipped().robot
     # Byte for byte on the same kind of machine. Elsewhere, rounding changes single stops.
     assert np.abs(learned.sweeps - shipped().sweeps).mean() < 0.01

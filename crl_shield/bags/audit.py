@@ -10,6 +10,7 @@ from crl_shield.bags.calls import Call, Rerun, from_topics
 from crl_shield.bags.sources import find_sources
 from crl_shield.bags.storage import absolute
 from crl_shield.bags.timeline import Timeline
+from crl_shield.decision import Decision, Finding
 from crl_shield.robot.profile import Profile
 from crl_shield.shield.core import Shield
 from crl_shield.support.errors import InputError
@@ -41,6 +42,7 @@ class Audit:
     ) -> None:
         self.notes: list[str] = []
         self.commands = self.decisions = self.damage = self.reproduced = 0
+        self._findings: dict[tuple[str, str], Finding] = {}
         self.reasons: Counter[str] = Counter()
         """Of the interventions: the commands that did not pass unchanged."""
         named = {role: name for role, name in (named or {}).items() if name}
@@ -87,6 +89,11 @@ class Audit:
             self._run(rerun, timeline, row)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"the journal cannot be repeated ({error}): pass --what-if") from error
+        if rerun.version == 1:
+            self.notes.append(
+                "The journal is of version 1, from a shield with an earlier rule. Its decisions are "
+                "shown as they were recorded, and count as reproduced if today's sends the same."
+            )
         if rerun.skipped:
             self.notes.append(
                 f"{rerun.skipped} pages of the journal follow a lost one, and are left out."
@@ -94,14 +101,21 @@ class Audit:
 
     def _run(self, calls: Iterable[Call], timeline: Timeline, row: Any) -> None:
         self.timeline, shield, rerun = timeline, self.shield, self._rerun
+        looked = -math.inf
         for method, arguments in calls:
-            now, count = arguments[0], shield.damage_count
+            now, count = arguments[0], shield.latches.damage if method == "damage" else 0
             decision = getattr(shield, method)(*arguments)
+            if rerun and rerun.recorded:
+                self.reproduced += _agree(decision, rerun.recorded, exactly=rerun.version > 1)
+            decision = rerun.recorded if rerun else decision
+            if not 0 <= now - looked < 1:
+                looked = now
+                self._findings |= {found.key: found for found in shield.findings(now)}
             if method == "odometry":
                 timeline.odometry(now)
             elif method == "scan":
                 timeline.scan(now, arguments[1])
-            elif shield.damage_count > count:
+            elif method == "damage" and shield.latches.damage > count:
                 self.damage += 1
                 timeline.damage(now)
             elif decision:
@@ -110,7 +124,6 @@ class Audit:
                 intervened = commanded and asked != decision[:2]
                 self.decisions += 1
                 self.commands += commanded
-                self.reproduced += bool(rerun and decision == rerun.expected)
                 if intervened:
                     self.reasons[decision.reason.value] += 1
                 timeline.decision(now, asked, decision, intervened)
@@ -123,7 +136,7 @@ class Audit:
                             *asked,
                             *decision[:2],
                             decision.reason.value,
-                            decision.margin,
+                            decision.margin if math.isfinite(decision.margin) else "",
                             int(intervened),
                         )
                     )
@@ -142,8 +155,15 @@ class Audit:
             "seconds": round(timeline.elapsed, 3),
             "distance_m": round(timeline.distance, 2),
             "sensor_gaps": timeline.gap_count,
+            "findings": [finding._asdict() for finding in self._findings.values()],
             "topics": self.topics,
             "assumptions": self.notes,
             "complete": not self.problems,
             "problems": self.problems,
         }
+
+
+def _agree(decision: Decision | None, recorded: Decision, exactly: bool) -> bool:
+    if decision is None or decision[:2] != recorded[:2]:
+        return False
+    return not exactly or repr(decision[2:]) == repr(recorded[2:])  # a margin may be NaN

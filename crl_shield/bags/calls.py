@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from crl_shield.bags import journal
+from crl_shield.bags import journal, pages
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.sources import Sources
+from crl_shield.decision import Decision, Reason
 from crl_shield.messages import Odometry
 from crl_shield.robot import readers
 from crl_shield.shield.core import Shield
@@ -21,9 +22,8 @@ MAX_SILENCE = 60.0
 def from_topics(bag: Bag, sources: Sources) -> Iterator[Call]:
     """Times are those of recording or, if the bag has one, of the simulation's clock."""
     calls = _recorded(bag, sources)
-    if not sources.odom:
-        return _with_odometry(calls, sources)
-    return calls if sources.commands else _with_commands(calls)
+    calls = calls if sources.odom else _with_odometry(calls, sources)
+    return calls if sources.commands else _with_commands(calls, bool(sources.odom))
 
 
 def _recorded(bag: Bag, sources: Sources) -> Iterator[Call]:
@@ -41,11 +41,15 @@ def _recorded(bag: Bag, sources: Sources) -> Iterator[Call]:
     def scan(lidar: int) -> Callable[[float, Any], Call]:
         return lambda now, message: ("scan", (now, readers.read_scan(message, lidar)))
 
+    def footprint(message: Any) -> tuple[Any, float | None]:
+        return readers.read_footprint(message, sources.odom_frame, sources.base_frame)
+
     roles: dict[Any, Any] = {
         sources.odom: lambda now, message: ("odometry", (now, readers.read_odometry(message))),
         sources.commands: lambda now, message: ("filter", (now, *readers.read_command(message))),
         **{topic: scan(lidar) for lidar, topic in enumerate(sources.scans)},
         **{topic: damage(topic) for topic in sources.damage},
+        sources.footprint: lambda now, message: ("footprint", (now, *footprint(message))),
         sources.clock: None,
     }
     steps = {topic: (bag.decoder(topic), read) for topic, read in roles.items() if topic}
@@ -82,11 +86,12 @@ def _with_odometry(calls: Iterator[Call], sources: Sources) -> Iterator[Call]:
             state = state._replace(linear=v, angular=w)
 
 
-def _with_commands(calls: Iterator[Call]) -> Iterator[Call]:
+def _with_commands(calls: Iterator[Call], measured: bool) -> Iterator[Call]:
+    """The measured velocity after each odometry; without any, a stop after each scan."""
     for method, arguments in calls:
         yield method, arguments
-        if method == "odometry":
-            yield "filter", (arguments[0], *arguments[1][3:5])
+        if method == ("odometry" if measured else "scan"):
+            yield "filter", (arguments[0], *(arguments[1][3:5] if measured else (0.0, 0.0)))
 
 
 class Rerun:
@@ -95,7 +100,8 @@ class Rerun:
     def __init__(self, bag: Bag, topic: str, shield: Shield) -> None:
         self._bag, self._topic, self.shield, self._base = bag, topic, shield, shield.barrier
         self._identity = journal.identity(shield, shield.barrier)
-        self.expected: Any = None
+        self.version = pages.VERSION
+        self.recorded: Decision | None = None
         """The decision that the journal has for the call just yielded."""
         self.skipped = 0
         """Pages that could not be used, because an earlier one is missing."""
@@ -108,7 +114,13 @@ class Rerun:
         decode = self._bag.decoder(self._topic)
         for _, _, data in self._bag.records([self._topic]):
             if message := decode(data):
-                yield journal.read_page(message.data.tobytes())
+                page = message.data.tobytes()
+                self.version, number, entries = pages.read_page(page, self.shield.profile)
+                yield number, entries
+
+    def _fits(self, identity: str) -> bool:
+        """Version 1 was decided by another rule, so there is nothing that has to be the same."""
+        return self.version == 1 or identity == self._identity
 
     def obstacle(self) -> str:
         """Why the journal cannot be repeated by this shield, if so."""
@@ -117,9 +129,7 @@ class Rerun:
                 for kind, found, *_ in entries:
                     if kind == "state":
                         return (
-                            ""
-                            if found == self._identity
-                            else "the shield had another profile or barrier"
+                            "" if self._fits(found) else "the shield had another profile or barrier"
                         )
         except ValueError as error:
             return str(error)
@@ -131,14 +141,32 @@ class Rerun:
             following, due = following and number == due, number + 1
             for kind, *values in entries:
                 if kind == "state":
-                    if following := values[0] == self._identity:
-                        journal.restore(self.shield, values[1])
+                    if self._fits(values[0]):
+                        self._restore(values[1], following)
+                    following = self._fits(values[0])
                 elif following and kind == "barrier":
-                    barrier = journal.rebuild(self._base, values[0])
-                    if barrier.digest() != self.shield.barrier.digest():
-                        self.shield.use(barrier)
+                    self._use(values[0])
                 elif following and kind in journal.METHODS:
-                    self.expected = values[1] and tuple(values[1])
+                    self.recorded = values[1] and _decision(*values[1])
                     yield kind, values[0]
             self.skipped += not following
             self.shield.lessons.clear()  # what they taught is in the journal
+
+    def _restore(self, state: Any, following: bool) -> None:
+        if self.version == 1:
+            journal.restore_from_version_1(self.shield, state, following)
+        else:
+            self.shield.restore(state)
+
+    def _use(self, difference: list[Any]) -> None:
+        if self.version == 1:
+            body = self.shield.tables.solid[0].astype(float)
+            barrier = journal.rebuild_from_version_1(self._base, body, difference)
+        else:
+            barrier = journal.rebuild(self._base, difference)
+        if barrier.digest() != self.shield.barrier.digest():
+            self.shield.use(barrier)
+
+
+def _decision(linear: float, angular: float, reason: str, margin: float) -> Decision:
+    return Decision(float(linear), float(angular), Reason(reason), float(margin))

@@ -1,58 +1,40 @@
 """The shield's journal: every call that it got, with its own clock, and now and then its state.
 
 A recorder sees messages at other times than the shield did, and some that the shield dropped. The
-journal is what lets an audit repeat each decision exactly. A page of it is a `UInt8MultiArray`:
-the version (uint8), the length of a JSON text (uint32, little-endian), that text, and the bytes of
-the arrays that it refers to. The text is `[page number, entries]`, and an entry is one of
+journal is what lets an audit repeat each decision exactly. It is sent in pages (see pages.py), each
+a `UInt8MultiArray`. A page's text is `[page number, entries]`, and an entry is one of
 
     [method, arguments, decision or null]
-    ["state", identity, attributes]
+    ["state", identity, a snapshot]
     ["barrier", what differs from the barrier that the shield was started with]
 """
 
 import hashlib
 import json
-import struct
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from crl_shield.barrier.envelope import LEARNED, EnvelopeBarrier
-from crl_shield.messages import Odometry, Scan
+from crl_shield.bags.pages import PageWriter
+from crl_shield.shield import migration
+from crl_shield.shield.barrier import LEARNED, TubeBarrier
 from crl_shield.shield.core import Shield
-from crl_shield.shield.decision import Reason
-from crl_shield.shield.marks import Mark
 
-VERSION = 1
 TOPIC_TYPE = "std_msgs/msg/UInt8MultiArray"
-METHODS = ("odometry", "scan", "damage", "filter", "tick", "stop", "pause")
-_HEAD = struct.Struct("<BI")
-_TYPES: dict[str, Any] = {kind.__name__: kind for kind in (Odometry, Scan, Mark)}
-_STREAM = "expires fault skew _stamp _late_since"
+METHODS = (
+    "odometry", "scan", "damage", "mount", "footprint", "allow_contact", "filter", "tick", "stop",
+    "pause",
+)  # fmt: skip
+_SIMULATED = ("topic", "beams", "fov", "range_max", "dropout", "no_return")
 
 
-def _parts(shield: Shield) -> Iterator[tuple[Any, str]]:
-    """The objects that change while it runs, and those of their attributes that do."""
-    inputs = shield.inputs
-    yield shield, "emergency_stop damage_count damage_budget learning _shadow _now _held_until"
-    yield shield, "_held_by _damaged _commanded _command _quiet_at"
-    yield inputs, "_waiting"
-    yield inputs.motion, "history _sent last _v _w sliding overspeed resting"
-    yield inputs.watch, "command _start _braked _samples _bounds _sliding"
-    yield inputs.obstacles, "_marks _unseen _hits _seen"
-    yield inputs.marks, "marks _driven"
-    yield from ((stream, _STREAM) for stream in (inputs.odometry_stream, *inputs.scan_streams))
-
-
-def identity(shield: Shield, base: EnvelopeBarrier) -> str:
+def identity(shield: Shield, base: TubeBarrier) -> str:
     """Of all that a decision depends on and the journal does not hold."""
     profile = shield.profile
     lidars = [
-        (each.frame, each.rate, each.placement, each.masked, each.open_field)
-        for each in profile.lidar
+        {key: value for key, value in asdict(lidar).items() if key not in _SIMULATED}
+        for lidar in profile.lidar
     ]
     settings = [asdict(profile.shield), asdict(profile.odometry), lidars, base.digest()]
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
@@ -61,105 +43,76 @@ def identity(shield: Shield, base: EnvelopeBarrier) -> str:
 class Journal:
     """Makes the calls on `shield`, and writes them down while `on`."""
 
-    def __init__(self, shield: Shield, base: EnvelopeBarrier) -> None:
+    def __init__(self, shield: Shield, base: TubeBarrier) -> None:
         self._shield, self._base, self._identity = shield, base, identity(shield, base)
         self.on = False
-        self._entries: list[Any] = []
-        self._bytes, self._page = bytearray(), 0
+        self._writer = PageWriter()
+        self.page = self._writer.page
         self.restate()
 
     def restate(self) -> None:
         """Begin the next entry with the state. Call this after changing the shield directly."""
-        self._tables: object = None
+        self._barrier: TubeBarrier | None = None
 
     def call(self, method: str, *arguments: Any) -> Any:
-        shield = self._shield
+        shield, add = self._shield, self._writer.add
         if not self.on:
             return getattr(shield, method)(*arguments)
-        if self._tables is None:
-            state = [
-                [getattr(part, name) for name in names.split()] for part, names in _parts(shield)
-            ]
-            self._entries.append(["state", self._identity, self._pack(state)])
-        tables, self._tables = self._tables, None  # if the call fails, the state is unknown
+        if self._barrier is None:
+            add("state", self._identity, shield.snapshot())
+        before, self._barrier = self._barrier, None  # if the call fails, the state is unknown
         result = getattr(shield, method)(*arguments)
-        if shield.tables is not tables:  # a call takes up what has been learned before it begins
-            self._entries.append(["barrier", self._pack(self._difference(shield.tables.barrier))])
-        self._tables = shield.tables
-        self._entries.append([method, self._pack(list(arguments)), result])
+        self._barrier = barrier = shield.tables.barrier
+        if barrier is not before:  # a call takes up what has been learned before it begins
+            pairs = ((getattr(barrier, name), getattr(self._base, name)) for name in LEARNED)
+            changes = ([np.flatnonzero(new != old), new[new != old]] for new, old in pairs)
+            add("barrier", [barrier.dead_time, *changes])
+        add(method, [*arguments], result and [*result[:2], result.reason.value, result.margin])
         return result
 
-    def _difference(self, barrier: EnvelopeBarrier) -> list[Any]:
-        pairs = ((getattr(barrier, name), getattr(self._base, name)) for name in LEARNED)
-        return [
-            barrier.dead_time,
-            *([np.flatnonzero(new != old), new[new != old]] for new, old in pairs),
-        ]
 
-    def _pack(self, value: Any) -> Any:
-        if isinstance(value, Reason):
-            return {"Reason": value.value}
-        if value is None or isinstance(value, float | int | str):
-            return value
-        if isinstance(value, np.ndarray):
-            at = len(self._bytes)
-            self._bytes += value.tobytes()
-            return {"array": [value.dtype.str, value.shape, at]}
-        if isinstance(value, np.generic):
-            return value.item()
-        items = [self._pack(item) for item in (value.items() if isinstance(value, dict) else value)]
-        return items if isinstance(value, list) else {type(value).__name__: items}
-
-    def page(self) -> bytes:
-        """All that has happened since the last page; empty if nothing has."""
-        if not self._entries:
-            return b""
-        text = json.dumps([self._page, self._entries], separators=(",", ":")).encode()
-        page = _HEAD.pack(VERSION, len(text)) + text + self._bytes
-        self._entries, self._bytes, self._page = [], bytearray(), self._page + 1
-        return page
-
-
-def read_page(page: bytes) -> tuple[int, list[Any]]:
-    """Its number and its entries. Raises ValueError if it is of another version, or garbled."""
-
-    def unpack(tagged: dict[str, Any]) -> Any:
-        ((kind, value),) = tagged.items()
-        if kind in _TYPES:
-            return _TYPES[kind](*value)
-        if kind == "array":
-            dtype, shape, at = value
-            if dtype not in ("<f4", "<f8", "<i8"):
-                raise ValueError(f"an array of {dtype}")
-            return np.frombuffer(page, dtype, int(np.prod(shape)), end + at).reshape(shape).copy()
-        return {"Reason": Reason, "tuple": tuple, "deque": deque, "dict": dict}[kind](value)
-
-    try:
-        version, length = _HEAD.unpack_from(page)
-        if version != VERSION:
-            raise ValueError(f"it is of version {version}; this release repeats version {VERSION}")
-        end = _HEAD.size + length
-        number, entries = json.loads(page[_HEAD.size : end], object_hook=unpack)
-    except (struct.error, LookupError, RecursionError, TypeError) as error:
-        raise ValueError(f"it is garbled: {error}") from error
-    return number, entries
-
-
-def restore(shield: Shield, state: list[list[Any]]) -> None:
-    for (part, names), values in zip(_parts(shield), state, strict=True):
-        vars(part).update(zip(names.split(), values, strict=True))
-    # The compiled code indexes these without bounds checks.
-    obstacles = shield.inputs.obstacles
-    points, seen = [obstacles._marks, obstacles._unseen, *obstacles._hits], obstacles._seen
-    if any(each.ndim != 2 or len(each) != 3 for each in points) or seen.shape != (len(seen),) * 2:
-        raise ValueError("its arrays have the wrong shapes")
-    obstacles._gather()
-
-
-def rebuild(base: EnvelopeBarrier, difference: list[Any]) -> EnvelopeBarrier:
+def rebuild(base: TubeBarrier, difference: list[Any]) -> TubeBarrier:
     barrier = base.copy()
     barrier.dead_time, *changes = difference
     for name, (places, values) in zip(LEARNED, changes, strict=True):
         getattr(barrier, name).flat[places] = values
     barrier.check_values()
     return barrier
+
+
+def rebuild_from_version_1(
+    base: TubeBarrier, body: np.ndarray, difference: list[Any]
+) -> TubeBarrier:
+    """`base`, joined with all that the shield of a version 1 journal had learned online."""
+    barrier, rows = base.copy(), len(base.stops)
+    sweeps, turns = np.tile(body, (rows, 1)), base.turn.max(axis=1).astype(float)
+    dead_time, _, *changes = difference
+    arrays = barrier.overhang, sweeps, turns, barrier.lag, barrier.stops
+    for array, (places, values) in zip(arrays, changes, strict=True):
+        array.flat[places] = np.maximum(array.flat[places], values)
+    # The entries that did not change are unknown. The present tubes' reach stands in for them.
+    grown = np.flatnonzero((sweeps > body).any(axis=1))
+    sweeps = np.maximum(sweeps[grown], base.reach[grown].min(axis=1) + body)
+    limits = base.speeds[-1], base.turn_rates[-1]
+    tubes = migration.tubes_within(body, sweeps, turns[grown], limits)
+    for own, learned in zip(barrier.observed, tubes, strict=True):
+        own[grown] = np.maximum(own[grown], learned)
+    barrier.dead_time = max(base.dead_time, dead_time)
+    barrier.check_values()
+    return barrier
+
+
+def restore_from_version_1(shield: Shield, state: list[list[Any]], following: bool) -> None:
+    """Its latches and marks. Unless `shield` has been `following` it, also its odometry.
+
+    What it knew of its surroundings has to be seen again.
+    """
+    (emergency_stop, damage, budget, learning, *_), _, _, (history, *_), _, _, (marks, _), *_ = (
+        state
+    )
+    if not following:
+        shield.reset()
+        for taken, odometry in history:
+            shield.odometry(taken, odometry._replace(stamp=0.0))
+    latches = shield.latches._replace(emergency_stop=emergency_stop, damage=damage, marks=marks)
+    shield.latch(latches._replace(damage_budget=budget, learning=learning))

@@ -20,13 +20,18 @@ from crl_shield.robot.profile import (
     as_values,
     load_profile,
 )
-from crl_shield.shield.core import load_barrier
+from crl_shield.shield.tables import load_barrier
 from crl_shield.support.errors import InputError
 from crl_shield.support.parameters import ReplayParameters
 
 NAMESPACE = "/crl_shield_replay"
 """Every topic of a replay lies below it, its clock and its shield's `cmd_vel` too."""
-REMAPPINGS = [("/clock", "clock"), ("/diagnostics", "diagnostics")]
+REMAPPINGS = [
+    ("/clock", "clock"),
+    ("/diagnostics", "diagnostics"),
+    ("/tf", "tf"),
+    ("/tf_static", "tf_static"),
+]
 
 
 class Stage(NamedTuple):

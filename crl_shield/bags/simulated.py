@@ -10,9 +10,9 @@ import numpy as np
 from crl_shield.bags.storage import absolute, full_type
 from crl_shield.bags.types import standard_types
 from crl_shield.bags.writer import RELIABLE, BagWriter
+from crl_shield.decision import Decision, Reason
 from crl_shield.messages import Odometry, Scan
 from crl_shield.robot.profile import Profile, load_profile
-from crl_shield.shield.decision import Decision, Reason
 
 ORIGIN = "/crl_shield/origin"
 """The topic that says which episode a bag is of, as JSON."""
@@ -67,7 +67,15 @@ class Log:
 
     def scan(self, now: float, scan: Scan) -> None:
         lidar, (ranges, first, step, nearest, farthest) = self._profile.lidar[scan.lidar], scan[:5]
-        geometry = first, first + step * (len(ranges) - 1), step, 0, 0, nearest, farthest
+        geometry = (
+            first,
+            first + step * (len(ranges) - 1),
+            step,
+            scan.time_increment,
+            0,
+            nearest,
+            farthest,
+        )
         values = header(scan.stamp, lidar.frame), *geometry, ranges.astype("f"), np.zeros(0, "f")
         self.add(now, lidar.topic, make("sensor_msgs/LaserScan", *values))
         if self._shield:

@@ -19,6 +19,7 @@ TYPES = {
 ASSUMED = {
     "odom": "There is no odometry. The robot is assumed to follow each command until the next.",
     "commands": "There are no commands. The measured velocity is taken for what was asked.",
+    "motion": "There are only scans. The robot is taken to be at rest.",
     "damage": "The bag has no damage topic, so damage would go unseen.",
 }
 
@@ -26,12 +27,15 @@ ASSUMED = {
 @dataclass
 class Sources:
     profile: Profile
-    """With what the bag says of its sensors."""
+    """With the lidars' frames and mounts as the bag has them."""
     scans: list[str] = field(default_factory=list)
     odom: str | None = None
     commands: str | None = None
     damage: dict[str, DamageSource] = field(default_factory=dict)
     clock: str | None = None
+    footprint: str | None = None
+    odom_frame: str = "odom"
+    base_frame: str = "base_link"
     shielded: bool = False
     """Whether `commands` went to a shield, and not straight to the base."""
     notes: list[str] = field(default_factory=list)
@@ -83,11 +87,13 @@ def find_sources(
         raise bag.refusal("odometry")
     if motors and (not found.commands or (inlet and not named.get("commands"))):
         raise bag.refusal("the commands that reached the base")
-    if not (found.odom or found.commands):
-        raise bag.refusal("commands (Twist or TwistStamped) and odometry, of which one is needed")
+    footprints = _called(bag.of_type(["geometry_msgs/msg/PolygonStamped"]), topics.footprint)
+    found.footprint = next((topic for topic in footprints if topic.startswith(f"{space}/")), None)
     if not motors or (found.damage and bag.of_type(TYPES["scan"])):
         _find_scans(bag, found, named.get("scan") or [None] * len(profile.lidar))
-    found.notes += [note for role, note in ASSUMED.items() if not getattr(found, role)]
+    missing = [role for role in ("odom", "commands") if not getattr(found, role)]
+    missing = ["motion"] if len(missing) == 2 else missing
+    found.notes += [ASSUMED[role] for role in missing + ["damage"] * (not found.damage)]
     return found
 
 
@@ -101,5 +107,6 @@ def _find_scans(bag: Bag, found: Sources, given: Sequence[str | None]) -> None:
             raise bag.refusal("a LaserScan topic for each lidar")
         found.scans.append(topic)
     survey = Survey(bag, found.scans, found.odom)
-    found.profile = survey.fitted(found.profile, keep_rates=bool(found.clock))
+    found.profile = survey.fitted(found.profile)
+    found.odom_frame, found.base_frame = survey.odom_frame, survey.base_frame
     found.notes += survey.notes

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,16 @@ from crl_shield.bags.bag import Bag
 from crl_shield.bags.calls import from_topics
 from crl_shield.bags.simulated import ORIGIN
 from crl_shield.bags.sources import Sources
-from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.core import Shield
 from crl_shield.shield.stops import Stop
 from crl_shield.support.errors import InputError
 
 BANDS = 4
 MOTIONS = ("forwards", "m/s"), ("backwards", "m/s"), ("turning", "rad/s")
+INTERRUPTED = "the robot was told to drive on before it had come to rest"
+BROKEN = "odometry had a gap or a jump, or did not show the robot at rest in time"
+IMPLAUSIBLE = "odometry's poses and speeds disagree, or the robot was pushed or hardly slowed"
 
 
 class Band(NamedTuple):
@@ -28,40 +32,54 @@ class Band(NamedTuple):
 
 
 class Tightening:
-    def __init__(self, barrier: EnvelopeBarrier) -> None:
+    def __init__(self, barrier: TubeBarrier) -> None:
         self.barrier = barrier
         self.stops = self.overruns = 0
+        self.unused: Counter[str] = Counter()
+        """The brake commands that gave no whole stop, by the reason."""
         self._tops = np.array([barrier.speeds[-1], barrier.speeds[-1], barrier.turn_rates[-1]])
         self._counts = np.zeros((len(MOTIONS), BANDS), int)
 
     def take(self, bag: Bag, sources: Sources) -> None:
         shield = Shield(sources.profile, self.barrier, background=True)
-        command, repeated, period = (0.0, 0.0), -math.inf, shield.profile.shield.period
+        command, repeated, safety = (0.0, 0.0), -math.inf, shield.profile.shield
+        braking = False
         for method, (now, *values) in from_topics(bag, sources):
+            before = command
             if method != "filter":
                 getattr(shield, method)(now, *values)
             elif math.isfinite(sum(values)):
                 command = tuple(np.clip(values, -self._tops[1:], self._tops[1:]).tolist())
+            if braking and any(command):
+                self.unused[INTERRUPTED if shield.status().stopping else BROKEN] += 1
+            braking = not any(command) and (braking or any(before))
             # A base follows a command until the next, so a sparse one is as good as repeated.
-            due = method == "filter" or not 0 <= now - repeated < 1.1 * period
-            if due and now <= shield.inputs.odometry_stream.expires:
+            if any(before) and not any(command) and now - repeated > safety.hold:
+                shield.sent(now - safety.period, *before)
+            if method == "filter" or not 0 <= now - repeated < 1.1 * safety.period:
                 shield.sent(repeated := now, *command)
             if shield.lessons:
-                self._learn(shield)
+                braking &= not self._learn(
+                    shield, complete=braking and not shield.status().stopping
+                )
+        self.unused.update([BROKEN] * braking)
         self.barrier = shield.barrier.having_learned(*_seeds(bag))
 
-    def _learn(self, shield: Shield) -> None:
+    def _learn(self, shield: Shield, complete: bool) -> bool:
+        """Returns whether the lessons held a whole stop."""
         before = shield.barrier
-        delay = shield.profile.shield.hold + before.dead_time
-        complete = shield.inputs.motion.resting
-        for stop in shield.lessons:
-            if complete and isinstance(stop, Stop) and stop.plausible(before.radius, delay):
-                self.stops += 1
-                v, w, _ = stop.velocities[0]
-                for motion, share in enumerate(np.array([v, -v, abs(w)]) / self._tops):
-                    self._counts[motion, min(int(max(share, 0) * BANDS), BANDS - 1)] += share > 0.05
+        stops = [lesson for lesson in shield.lessons if complete and isinstance(lesson, Stop)]
+        for stop in stops:
+            if not stop.plausible(before.radius, shield.profile.shield.hold + before.dead_time):
+                self.unused[IMPLAUSIBLE] += 1
+                continue
+            self.stops += 1
+            v, w, _ = stop.velocities[0]
+            for motion, share in enumerate(np.array([v, -v, abs(w)]) / self._tops):
+                self._counts[motion, min(int(max(share, 0) * BANDS), BANDS - 1)] += share > 0.05
         shield.learn()
         self.overruns += shield.barrier is not before
+        return bool(stops)
 
     def coverage(self) -> list[Band]:
         """The complete stops, by the measured velocity at which braking began."""

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.barrier import convex
-from crl_shield.messages import Scan
+from crl_shield.decision import Decision
+from crl_shield.messages import Pose, Scan, relative
+from crl_shield.safety import convex
 from crl_shield.shield.core import Shield
-from crl_shield.shield.decision import Decision
+from crl_shield.shield.status import Scene
 
 MOMENTS, BEAMS, GAPS = 4000, 360, 500
 IDLE, PASSED, FAULT, INTERVENED, DAMAGE = range(5)
@@ -27,8 +28,9 @@ def _centimetres(points: np.ndarray) -> str:
     return base64.b64encode(pairs.astype("<i2").tobytes()).decode()
 
 
-def outline(support: np.ndarray) -> str:
-    return _centimetres(convex.outline(support)[::3] @ (1, 1j))
+def outline(regions: np.ndarray) -> str:
+    """Of the hull of some regions; empty if there are none."""
+    return _centimetres(convex.corners(regions.max(axis=0))[::3] @ (1, 1j)) if len(regions) else ""
 
 
 class Timeline:
@@ -39,10 +41,9 @@ class Timeline:
         self._now, self._slice = math.nan, 0.01
         self._moments: dict[int, tuple[int, float, Any]] = {}
         self._gaps: list[tuple[float, float, str]] = []
-        self._scans: dict[int, tuple[Scan, float]] = {}
+        self._scans: dict[int, tuple[Scan, Pose]] = {}
         profile = shield.profile
-        self._sensors = [(lidar.topic, lidar.timeout) for lidar in profile.lidar]
-        self._sensors.append((profile.topics.odom, profile.odometry.timeout))
+        self._sensors = [profile.topics.odom, *(lidar.topic for lidar in profile.lidar)]
         self._heard = [math.inf] * len(self._sensors)
 
     def _tick(self, now: float) -> None:
@@ -53,7 +54,7 @@ class Timeline:
 
     def _hear(self, sensor: int) -> float:
         silence, self._heard[sensor] = self.elapsed - self._heard[sensor], self.elapsed
-        name, timeout = self._sensors[sensor]
+        name, timeout = self._sensors[sensor], self._shield.status().timeouts[sensor]
         if silence > timeout:
             self.gap_count += 1
             keep = heapq.heappush if len(self._gaps) < GAPS else heapq.heappushpop
@@ -62,14 +63,15 @@ class Timeline:
 
     def odometry(self, now: float) -> None:
         self._tick(now)
-        interval, last = self._hear(-1), self._shield.inputs.motion.last
+        interval, last = self._hear(0), self._shield.status().odometry
         if last:
             self.distance += abs(last.linear) * interval
 
     def scan(self, now: float, scan: Scan) -> None:
         self._tick(now)
-        self._hear(scan.lidar)
-        self._scans[scan.lidar] = scan, now
+        self._hear(1 + scan.lidar)
+        if last := self._shield.status().odometry:
+            self._scans[scan.lidar] = scan, last[:3]
         self._offer(IDLE, _NOTHING, None)
 
     def damage(self, now: float) -> None:
@@ -101,28 +103,24 @@ class Timeline:
             self._moments = {index // 2: moment for index, moment in by_rank}
 
     def _capture(self, asked: tuple[float, ...], decision: Decision | None) -> Any:
-        """Little is computed here, because most moments give way to another."""
-        shield, motion = self._shield, self._shield.inputs.motion
-        if not motion.history:
+        """Little is kept here, because most moments give way to another."""
+        if (scene := self._shield.scene(self._now)) is None:
             return asked, decision, None
         scans = []
-        for scan, arrived in self._scans.values():
+        for scan, pose in self._scans.values():
             step = len(scan.ranges) // (BEAMS + 1) + 1
-            thinned = scan._replace(
-                ranges=np.array(scan.ranges[::step], np.float32),
-                angle_increment=scan.angle_increment * step,
+            ranges = np.array(scan.ranges[::step], np.float32)
+            scans.append(
+                (scan._replace(ranges=ranges, angle_increment=scan.angle_increment * step), pose)
             )
-            scans.append((thinned, motion.pose(max(arrived, self._now - 1))))
-        wanted = shield.envelope(asked) if math.isfinite(sum(asked)) else None
-        hidden, hits = shield.inputs.obstacles.hidden, shield.inputs.obstacles.hits
-        scene = (
-            motion.pose(self._now),
-            scans,
-            shield.envelope(),
-            wanted,
-            *(each[:: len(each) // 100 + 1].copy() for each in (hidden, hits)),
+        wanted = (
+            self._shield.scene(self._now, (asked[0], asked[1]))
+            if math.isfinite(sum(asked))
+            else None
         )
-        return asked, decision, scene
+        hits, hidden = (each[:: len(each) // 100 + 1].copy() for each in (scene.hits, scene.hidden))
+        ahead = wanted.ahead if wanted else scene.ahead[:0]
+        return asked, decision, (scene._replace(ahead=ahead, hits=hits, hidden=hidden), scans)
 
     def moments(self) -> list[dict[str, Any]]:
         """In order, with the scene in the base frame."""
@@ -136,34 +134,23 @@ class Timeline:
                     "sent": [round(value, 3) for value in decision[:2]],
                     "reason": decision.reason.value,
                 }
-                moment["margin"] = round(min(decision.margin, 99), 3)
-            shown.append(moment | (self._draw(asked, *scene) if scene else {}))
+                if math.isfinite(decision.margin):
+                    moment["margin"] = round(decision.margin, 3)
+            shown.append(moment | (self._draw(*scene) if scene else {}))
         return shown
 
-    def _draw(
-        self, asked: Any, pose: Any, scans: Any, envelope: Any, wanted: Any, hidden: Any, hits: Any
-    ) -> dict[str, Any]:
-        if wanted is not None:  # a new command must also leave room to drive on for a moment
-            safety, limits = self._shield.profile.shield, self._shield.profile.limits
-            top = np.array([[limits.linear], [limits.angular]])
-            ahead = np.reshape(asked, (2, 1)).clip(-top, top) * (
-                self._shield.barrier.dead_time + safety.period
-            )
-            wanted = np.maximum(wanted, convex.driven(wanted[None], *ahead)[0])
-        points = [hits @ (1, 1j)]  # with those that the shield only remembers
-        for scan, (x, y, yaw) in scans:
+    def _draw(self, scene: Scene, scans: list[tuple[Scan, Pose]]) -> dict[str, Any]:
+        points = [scene.hits @ (1, 1j)]  # with those that the shield only remembers
+        for scan, pose in scans:
+            x, y, yaw = relative(scene.pose, pose)
             seen = scan.points(self._shield.profile.lidar[scan.lidar].placement)
             points.append(complex(x, y) + seen * np.exp(1j * yaw))
-
-        def local(placed: np.ndarray) -> str:
-            return _centimetres((placed - complex(*pose[:2])) * np.exp(-1j * pose[2]))
-
         return {
-            "pose": [round(value, 3) for value in pose],
-            "scan": local(np.concatenate(points)),
-            "hidden": local(hidden @ (1, 1j)),
-            "envelope": outline(envelope),
-            "wanted": "" if wanted is None else outline(wanted),
+            "pose": [round(value, 3) for value in scene.pose],
+            "scan": _centimetres(np.concatenate(points)),
+            "hidden": _centimetres(scene.hidden @ (1, 1j)),
+            "envelope": outline(scene.needed),
+            "wanted": outline(scene.ahead),
         }
 
     def gaps(self) -> list[dict[str, Any]]:

@@ -7,11 +7,10 @@ import os
 import threading
 from pathlib import Path
 
-from crl_shield.barrier.envelope import EnvelopeBarrier
-from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Profile
+from crl_shield.sensing.marks import Mark
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.core import Shield
-from crl_shield.shield.marks import Mark
 from crl_shield.support.atomic import DRAFTS, replacing
 from crl_shield.support.errors import InputError
 
@@ -41,15 +40,15 @@ class Store:
         """Why the last save failed, if it did. Filtering goes on, and saving is tried again."""
         self.base = shield.barrier
         self._lock = threading.Lock()
-        self.steps: dict[int, EnvelopeBarrier] = {}
-        self._on_disk: dict[int, EnvelopeBarrier] = {}
+        self.steps: dict[int, TubeBarrier] = {}
+        self._on_disk: dict[int, TubeBarrier] = {}
         if folder and folder.is_dir():
             self._restore(folder)
         self._state = self._current_state()
 
     def _restore(self, folder: Path) -> None:
         for path in folder.glob("barrier-[0-9][0-9][0-9][0-9][0-9][0-9].npz"):
-            self.steps[int(path.stem[-6:])] = self.base.merged(EnvelopeBarrier.load(path))
+            self.steps[int(path.stem[-6:])] = self.base.merged(TubeBarrier.load(path))
         self._on_disk = dict(self.steps)
         if self.steps:
             self.shield.use(self._latest())
@@ -60,31 +59,30 @@ class Store:
             state = json.loads(path.read_bytes())
             if state["version"] != STATE_VERSION:
                 raise ValueError(f"version {state['version']}; this release reads {STATE_VERSION}")
-            self.shield.damage_count = int(state["damage"])
-            self.shield.emergency_stop = bool(state["emergency_stop"])
-            if marks := [Mark(*map(float, mark)) for mark in state["marks"]]:
-                # The first odometry will show whether the marks' frame still stands.
-                self.shield.inputs.marks.set(marks)
-                self.shield.inputs.motion.last = Odometry(
-                    float(state["x"]), float(state["y"]), 0, 0, 0
-                )
+            marks = [Mark(*map(float, mark)) for mark in state["marks"]]
+            latches = self.shield.latches._replace(
+                damage=int(state["damage"]),
+                emergency_stop=bool(state["emergency_stop"]),
+                marks=marks,
+                position=(float(state["x"]), float(state["y"])) if marks else None,
+            )
+            self.shield.latch(latches)
         except (OSError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{path}: cannot be read ({error}); delete it to start afresh"
             ) from error
 
-    def _latest(self) -> EnvelopeBarrier:
+    def _latest(self) -> TubeBarrier:
         return self.steps[max(self.steps)] if self.steps else self.base
 
     def _current_state(self) -> dict[str, object]:
-        shield = self.shield
-        marks, last = shield.inputs.marks.marks, shield.inputs.motion.last
-        x, y = last[:2] if marks and last else (0.0, 0.0)
+        latches = self.shield.latches
+        x, y = latches.position if latches.marks and latches.position else (0.0, 0.0)
         return {
             "version": STATE_VERSION,
-            "damage": shield.damage_count,
-            "emergency_stop": shield.emergency_stop,
-            "marks": marks,
+            "damage": latches.damage,
+            "emergency_stop": latches.emergency_stop,
+            "marks": latches.marks,
             "x": math.floor(x * 2) / 2 + 0.25,  # coarse, so that it seldom needs writing
             "y": math.floor(y * 2) / 2 + 0.25,
         }

@@ -85,6 +85,7 @@ def parser() -> argparse.ArgumentParser:
     sub.epilog = "With a neural or a tabular --barrier, ROBOT is a Gymnasium id, or MODULE:ID."
     sub.add_argument("--episodes", type=_bounded(int, 1, 10**6), default=3000, help="of 10 s each")
     sub.add_argument("--world", default="mixed", help=worlds)
+    sub.add_argument("--faults", default="all", help="of the sensors: all, none, or some by name")
     sub.add_argument(
         "--empty-barrier", action="store_true", help="a control: this must find damage"
     )

@@ -62,6 +62,10 @@ def describe(values: dict[str, Any]) -> str:
     return "\n".join(
         [
             *lines,
+            *(
+                f"{each['fault']}: {each['detail']}\n  fix: {each['fix']}"
+                for each in values["findings"]
+            ),
             *values["assumptions"],
             *completeness(values["problems"]),
             f"report: {values['report']}",

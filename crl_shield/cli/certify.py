@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from crl_shield.cli.main import Report
 from crl_shield.cli.output import writable
 from crl_shield.robot.profile import Profile, load_profile
-from crl_shield.support.archive import BARRIER
+from crl_shield.support.archive import ROBOT_BARRIER
 from crl_shield.support.atomic import replacing
 from crl_shield.support.errors import require
 
@@ -23,14 +23,14 @@ CERTIFICATE = {"format": "crl_shield certificate", "version": 1}
 
 
 def run(args: Namespace) -> Report:
-    path, kind = Path(args.barrier).expanduser(), "envelope"
+    path, kind = Path(args.barrier).expanduser(), "tubes"
     if args.barrier:
-        kind = BARRIER.read(path, "envelope", "neural", "tabular")[0]["kind"]
+        kind = ROBOT_BARRIER.read(path, "tubes", "envelope", "neural", "tabular")[0]["kind"]
     name = Path(args.robot).stem.replace(":", ".")
     name += ".control" if args.empty_barrier or args.shrink else ""
     output = args.output or Path(f"{name}.certificate.json")
     output = writable(output, replace=args.force or not args.output)
-    if kind == "envelope":
+    if kind in ("tubes", "envelope"):
         path, report = _robot(args, load_profile(args.robot), output.with_name(f"{name}.failures"))
     else:
         from crl_shield.cli.certify_env import examine
@@ -56,6 +56,7 @@ def _totals(episodes: list["Episode"]) -> dict[str, float]:
     return {
         "episodes": len(episodes),
         "damage": sum(each.damaged for each in episodes),
+        "dead_sector_contacts": round(sum(each.crept_in for each in episodes)),
         "distance_m": round(distance, 1),
         "mean_speed": round(distance / seconds, 3),
         "unchanged_share": round(sum(each.passed * each.seconds for each in episodes) / seconds, 3),
@@ -67,10 +68,12 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
     from crl_shield.evidence.certify import SECONDS, Examiner, certify
     from crl_shield.evidence.drivers import DRIVERS
     from crl_shield.evidence.workers import RunOptions
-    from crl_shield.shield.core import find_barrier, load_barrier
+    from crl_shield.shield.tables import find_barrier, load_barrier
+    from crl_shield.sim.faults import FAULTS, HABITS, fault_names
 
     barrier = load_barrier(profile, path := find_barrier(profile, args.barrier))
-    barrier = barrier.emptied() if args.empty_barrier else barrier.shrunk(args.shrink)
+    barrier = barrier.shrunk(1 if args.empty_barrier else args.shrink)
+    faults = fault_names(args.faults)
     trials = math.inf if args.search_minutes else args.episodes / 3
     trials = trials if args.search is None else args.search
     limits = {"trials": trials, "minutes": args.search_minutes or math.inf}
@@ -80,6 +83,7 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
         args.episodes,
         args.seed,
         args.world,
+        faults=faults,
         **limits,
         where=RunOptions(args.workers, args.ray, True),
     )
@@ -89,7 +93,7 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
         / f"{barrier.digest()[:8]}-{args.seed}-{Path(args.world).stem}-{job.driver}-{job.number}"
         for job in result.failures[: args.keep]
     ]
-    examiner = Examiner(profile, barrier, args.world, args.seed) if saved else None
+    examiner = Examiner(profile, barrier, args.world, args.seed, faults) if saved else None
     for job, bag in zip(result.failures, saved, strict=False):
         if examiner and not bag.exists():
             examiner.record(job, bag)
@@ -99,11 +103,17 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
         for name in DRIVERS
         if (found := [e for e in result.episodes if e.job.driver == name])
     }
+    drawn = [{f.name for f in e.job.faults(faults, args.seed)} for e in result.episodes]
+    by_fault = {
+        name: _totals(found)
+        for name in faults
+        if (found := [e for e, names in zip(result.episodes, drawn, strict=True) if name in names])
+    }
     totals, searched = _totals(result.episodes), _totals(result.trials) if result.trials else {}
-    lines = ["driver     episodes  damage  distance  mean speed  unchanged"]
+    lines = ["                 episodes  damage  crept in  distance  mean speed  unchanged"]
     lines += [
-        "{:10} {:8} {:7} {:7.0f} m {:7.2f} m/s {:10.0%}".format(name, *row.values())
-        for name, row in {**drivers, "all": totals, "search": searched}.items()
+        "{:16} {:8} {:7} {:9} {:7.0f} m {:7.2f} m/s {:10.0%}".format(name, *row.values())
+        for name, row in {**drivers, **by_fault, "all": totals, "search": searched}.items()
         if row
     ]
     lines.append(f"chance of damage per episode: under {result.upper_bound:.2g}, at 95% confidence")
@@ -120,6 +130,7 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
         **totals,
         "upper_bound_95": result.upper_bound,
         "drivers": drivers,
+        "faults": by_fault,
         "damaged_episodes": [each.job.number for each in result.episodes if each.damaged],
         "search": searched,
         "failures": [*map(str, saved)],
@@ -132,9 +143,10 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
             **profile.identity(),
             **{name: asdict(getattr(profile, name)) for name in ("shield", "odometry")},
             "lidar": [*map(asdict, profile.lidar)],
+            "faults": {name: (HABITS | FAULTS)[name] for name in faults},
             "world": args.world,
             "seconds_per_episode": SECONDS,
-            "assumes": "simulation; static obstacles that the lidar sees; odometry that sees slip",
+            "assumes": "simulation; static obstacles that a working lidar sees",
         },
     }
     return path, Report(values, "\n".join(lines), int(bool(result.failures)))

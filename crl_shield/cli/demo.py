@@ -20,7 +20,7 @@ def run(args: Namespace) -> Report:
     from crl_shield.cli.picture import draw
     from crl_shield.nodes.demo import drive
     from crl_shield.robot.profile import load_profile
-    from crl_shield.shield.core import load_barrier
+    from crl_shield.shield.tables import load_barrier
     from crl_shield.sim.simulator import Simulator
     from crl_shield.sim.worlds import world_maker
 

@@ -42,7 +42,7 @@ def _from_bag(args: Namespace, profile: Profile, output: Path) -> Report:
     from crl_shield.bags.bag import Bag
     from crl_shield.bags.sources import find_sources
     from crl_shield.bags.tighten import Tightening
-    from crl_shield.shield.core import load_barrier
+    from crl_shield.shield.tables import load_barrier
 
     result = Tightening(load_barrier(profile, args.barrier))
     notes = list[str]()
@@ -60,9 +60,11 @@ def _from_bag(args: Namespace, profile: Profile, output: Path) -> Report:
         f"  {motion:9} {low:.2f} to {high:.2f} {unit:5}  stops: {count or 'none, NOT COVERED'}"
         for motion, low, high, unit, count in coverage
     ]
+    lines += [f"  {count} more not used: {why}" for why, count in result.unused.items()]
     lines += [*dict.fromkeys(notes), *completeness(problems), f"saved to {output}"]
     values = {
         "stops": result.stops,
+        "unused": dict(result.unused),
         "tightened": result.overruns,
         "coverage": [band._asdict() for band in coverage],
         "complete": not problems,

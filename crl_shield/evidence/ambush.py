@@ -1,4 +1,4 @@
-"""Looking for a gap in the envelopes: rehearse a manoeuvre, and see where the shield never looked.
+"""Looking for a gap in the stop tubes: rehearse a manoeuvre, and see where the shield never looked.
 
 Genes from 0 to 1 decide the conditions and a few commands, after which the driver brakes. If the
 robot then reaches a place that no decision checked, a post that stands there should be hit.
@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.barrier import convex
-from crl_shield.barrier.envelope import Span
-from crl_shield.messages import Pose
+from crl_shield.messages import Pose, place, seen_from
 from crl_shield.robot.profile import Profile
+from crl_shield.safety import convex
 from crl_shield.shield.core import Shield
-from crl_shield.shield.search import bin_bearings
 from crl_shield.sim.loop import Driver, drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import cylinder
@@ -24,8 +22,8 @@ MOVES = (1.5, 1.0, 0.5)
 GENES = 3 + 3 * len(MOVES)
 POST = 0.015
 """Its radius, m."""
-_EDGES = bin_bearings()[:-1] % math.tau
-_BINS = _EDGES.argsort()
+SETTLED = 0.15
+"""A place that lies this deep in a checked region is of no further interest, m."""
 
 
 class Rehearsal(NamedTuple):
@@ -48,35 +46,38 @@ def manoeuvre(profile: Profile, genes: np.ndarray, start: float) -> Driver:
 
 def rehearse(sim: Simulator, driver: Driver, shield: Shield) -> Rehearsal:
     """Drive on an empty floor until the robot rests."""
-    tables, start, passed = shield.tables, sim.time, []
+    start, passed = sim.time, []
     stop, checked = [], []
     for v, w, *_ in drive(sim, driver, shield, sum(MOVES) + 3):
         stop.append(pose := sim.physics.state()[:3])
         command = driver(sim.time, sim.odometry, sim.scan)
         passed.append(command == (v, w))
-        if v or w:
-            committed = tables.stop[tables.barrier.rows(shield.inputs.motion.span())]
-            ahead = tables.ahead[tables.barrier.rows(Span(v, v, w, w))]
-            checked.append((pose, np.maximum(committed.max(axis=0), ahead.max(axis=0)) / 1000))
+        if (v or w) and (scene := shield.scene(sim.time, (v, w))):
+            checked.append((pose, scene.ahead[0]))
             stop = [pose]
-        elif not any(command) and not shield.inputs.watch.command:
+        elif not any(command) and not shield.status().stopping:
             break
-    post, spare = _blind_spot(tables.zone, np.array(stop), checked) if checked else (0j, math.inf)
+    body = shield.tables.sweeps.parts[0].astype(float)
+    post, spare = _blind_spot(body, np.array(stop), checked) if checked else (0j, math.inf)
     return Rehearsal(cylinder(post.real, post.imag, POST), spare, sim.time - start, passed)
 
 
 def _blind_spot(
-    zone: np.ndarray, stop: np.ndarray, checked: list[tuple[Pose, np.ndarray]]
+    body: np.ndarray, stop: np.ndarray, checked: list[tuple[Pose, np.ndarray]]
 ) -> tuple[complex, float]:
-    """From the poses of the stop, and each decision's pose and its radius per bin."""
-    poses, radii = map(np.array, zip(*checked, strict=True))
-    swept = convex.placed(convex.outline(zone)[::4], stop) @ (1, 1j)
-    rays = swept - poses[:, :1] - 1j * poses[:, 1:2]
-    bins = _BINS[_EDGES[_BINS].searchsorted((np.angle(rays) - poses[:, 2:]) % math.tau) - 1]
-    outside = np.abs(rays) - np.take_along_axis(radii, bins, axis=1)
-    spot = outside.min(axis=0).argmax()
-    depth, ray = outside[:, spot].min(), rays[outside[:, spot].argmin(), spot]
-    post = swept[spot] + np.exp(1j * np.angle(ray)) * (POST - max(depth / 4, 0.003))
+    """From the poses of the stop, and each decision's pose and the region that it checked."""
+    swept = place(stop, convex.corners(body)[::4])
+    outside, ways = np.full(len(swept), np.inf), np.zeros(len(swept))
+    for pose, region in reversed(checked):
+        # A place only ever gets better checked, so those that are settled need no second look.
+        open_ = np.flatnonzero(outside > -SETTLED)
+        gaps = seen_from(pose, swept[open_]) @ convex.NORMALS.T - region
+        better = gaps.max(axis=1, initial=-np.inf) < outside[open_]
+        outside[open_[better]] = gaps[better].max(axis=1, initial=-np.inf)
+        ways[open_[better]] = pose[2] + convex.STEP * gaps[better].argmax(axis=1)
+    spot = outside.argmax()
+    depth, points = outside[spot], swept @ (1, 1j)
+    post = points[spot] + np.exp(1j * ways[spot]) * (POST - max(depth / 4, 0.003))
     # As a share, or standing still would come closest.
-    outlines = swept.reshape(len(stop), -1)
+    outlines = points.reshape(len(stop), -1)
     return post, float(-depth / (1 if depth > 0 else np.abs(outlines - outlines[0]).max() + POST))

@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.decision import Reason
 from crl_shield.evidence import ambush, nagging, scenarios
 from crl_shield.evidence.checkpoint import Checkpoint, keeping
 from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.evidence.workers import RunOptions, WorkerPool
 from crl_shield.robot.profile import Profile, as_values
+from crl_shield.safety.hazards import CREEP
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.core import Shield
-from crl_shield.shield.decision import Reason
+from crl_shield.sim.faults import FAULTS, HABITS, HIDING, Fault, draw
 from crl_shield.sim.loop import Driver, drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World
@@ -28,8 +30,9 @@ from crl_shield.support.confidence import upper_bound
 from crl_shield.support.errors import InputError
 
 SECONDS = 10.0
-_EPISODES, _TRIALS, _BREEDING = 2, 3, 4
+_EPISODES, _TRIALS, _BREEDING, _FAULTS = 2, 3, 4, 5
 """Keep these random numbers apart from each other and from learning's, whatever the seeds."""
+ALL_FAULTS = (*HABITS, *FAULTS)
 KINDS = {"roaming": scenarios, "ambush": ambush, "nagging": nagging}
 
 
@@ -44,6 +47,11 @@ class Job(NamedTuple):
     def driver(self) -> str:
         return "search" if self.genes else [*DRIVERS][self.number % len(DRIVERS)]
 
+    def faults(self, names: tuple[str, ...], seed: int) -> list[Fault]:
+        """What its sensors do wrong. The search has clean ones."""
+        rng = np.random.default_rng([_FAULTS, seed, self.number])
+        return [] if self.genes else draw(names, rng)
+
 
 class Episode(NamedTuple):
     job: Job
@@ -56,6 +64,8 @@ class Episode(NamedTuple):
     """Of a trial: the least distance between the robot and an obstacle, m."""
     score: float
     """Of a trial: the lower, the more it is worth breeding from."""
+    crept_in: float = 0.0
+    """1 if it ended by touching something in a dead sector at a creep, which is not damage."""
 
     @classmethod
     def of(cls, job: Job, result: np.ndarray) -> "Episode":
@@ -87,7 +97,15 @@ class Certificate:
 
 
 class Examiner:
-    def __init__(self, profile: Profile, barrier: EnvelopeBarrier, world: str, seed: int) -> None:
+    def __init__(
+        self,
+        profile: Profile,
+        barrier: TubeBarrier,
+        world: str,
+        seed: int,
+        faults: tuple[str, ...] = (),
+    ) -> None:
+        self._faults = faults
         self._sim, self.shield = Simulator(profile), Shield(profile, barrier, learning=False)
         self._worlds, self._seed = world_maker(world), seed
 
@@ -100,9 +118,14 @@ class Examiner:
         sim, radius, genes = self._sim, self._sim.physics.radius, np.array(job.genes)
         if not job.genes:
             rng = np.random.default_rng([_EPISODES, self._seed, job.number])
-            sim.reset(self._worlds(rng, radius), rng)
+            faults = job.faults(self._faults, self._seed)
+            sim.reset(self._worlds(rng, radius), rng, faults=faults)
             self.shield.reset()
-            return self._drive(job, DRIVERS[job.driver](sim.profile, rng), SECONDS, through)
+            episode = self._drive(job, DRIVERS[job.driver](sim.profile, rng), SECONDS, through)
+            hidden = any(f.name in HIDING and f.start < episode.seconds for f in faults)
+            if episode.damaged and hidden and sim.impact <= CREEP:
+                return episode._replace(damaged=False, crept_in=1.0)
+            return episode
         if job.kind != "ambush":
             world, driver = KINDS[job.kind].scenario(sim.profile, radius, genes)
             self._start(job, world)
@@ -144,11 +167,12 @@ class Examiner:
 
 def certify(
     profile: Profile,
-    barrier: EnvelopeBarrier,
+    barrier: TubeBarrier,
     episodes: int,
     seed: int,
     world: str = "mixed",
     *,
+    faults: tuple[str, ...] = ALL_FAULTS,
     trials: float = 0,
     minutes: float = math.inf,
     where: RunOptions = RunOptions(),  # noqa: B008
@@ -162,10 +186,10 @@ def certify(
         raise InputError(
             f"the barrier has learned from episodes of seed {seed}: choose another --seed"
         )
-    make_worker = partial(Examiner, profile, barrier, world, seed)
+    make_worker = partial(Examiner, profile, barrier, world, seed, faults)
     with (
         keeping(
-            as_values(profile), barrier.digest(), world_digest(world), seed, episodes
+            as_values(profile), barrier.digest(), world_digest(world), seed, episodes, faults
         ) as finished,
         WorkerPool(make_worker, where, episodes + scenarios.GENERATION * bool(trials)) as pool,
     ):

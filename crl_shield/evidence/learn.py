@@ -1,4 +1,4 @@
-"""Learning an envelope barrier in simulation.
+"""Learning a robot's barrier in simulation.
 
 The learner is given the command limits and the control period. Everything else it finds out by
 asking whether a post means damage, by sending commands, and by reading odometry.
@@ -12,14 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.barrier import convex
-from crl_shield.barrier.envelope import SKID, EnvelopeBarrier, Span
+from crl_shield.bases.differential import SKID, Grid, Span, usual_slip
+from crl_shield.calibration.experiments import Experiments
 from crl_shield.evidence.checkpoint import keeping
 from crl_shield.evidence.workers import RunOptions, WorkerPool
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Conditions, Profile, as_values
-from crl_shield.shield.motion import Motion, usual_slip
-from crl_shield.shield.stops import LONGEST, Stop, StopWatch
+from crl_shield.safety import convex
+from crl_shield.safety.tubes import rounded_up
+from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.shield.stops import LONGEST, Stop
+from crl_shield.shield.tables import outline_of
 from crl_shield.sim.physics import RATE, Dynamics
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World
@@ -35,6 +38,8 @@ JITTER = 0.01
 """A stop that overruns by less than this is no surprise, but odometry's noise, m."""
 NEARLY = 0.75
 """A surprise speaks for all velocities from this share of its own upwards, either way."""
+PROBED_TO = 0.004
+"""Probing finds the outline to within this, m."""
 LARGEST = 3.0
 """Probing starts this far from the base frame, m."""
 _BATCH = 50
@@ -116,108 +121,28 @@ def _unpacked(values: np.ndarray) -> Iterator[Stop]:
 
 
 class _Experimenter:
-    """Drives one simulated robot on an empty floor and reports its stops."""
+    """Runs batches on one simulated robot, and reports their stops."""
 
-    def __init__(self, profile: Profile, barrier: EnvelopeBarrier, rise: float) -> None:
-        self._sim, self._barrier, self._rise = Simulator(profile), barrier, rise
-        self._safety, self._limits = profile.shield, profile.limits
+    def __init__(
+        self, profile: Profile, seed: int, radius: float, dead_time: float, rise: float
+    ) -> None:
+        self._sim, self._seed = Simulator(profile), seed
+        self._about = profile, radius, dead_time, rise, 1 / RATE
+        self._grid = Grid.up_to(profile.limits.linear, profile.limits.angular)
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        barrier, conditions = self._barrier, self._sim.profile.conditions
-        rng = np.random.default_rng([_STREAM, barrier.seed, batch.number])
+        conditions = self._sim.profile.conditions
+        rng = np.random.default_rng([_STREAM, self._seed, batch.number])
         corners, dynamics = extremes(conditions), Dynamics.draw(conditions, rng)
         if batch.round < len(corners):
             dynamics = corners[batch.round]
         elif batch.round % 4:  # the longest stops have the longest latency
             dynamics = corners[rng.integers(len(corners))]._replace(latency=conditions.latency[1])
         self._sim.reset(World(start=(0, 0, rng.uniform(0, math.tau))), rng, dynamics, scans=False)
-        self._motion = Motion(self._limits, barrier.radius, barrier.dead_time)
-        self._watch = StopWatch(self._motion, self._safety.hold + 1 / RATE, barrier.dead_time)
-        self._run(0.2)
-        v, w = barrier.velocities()
+        experiments, (v, w) = Experiments(self._sim, *self._about), self._grid.velocities()
         if batch.rows:
-            return _packed([self._steady(v[row], w[row], rng) for row in batch.rows])
-        experiment = getattr(self, f"_{batch.kind}")
-        return _packed([experiment(rng) for _ in range(_BATCH)])
-
-    def _run(self, seconds: float) -> Stop | None:
-        stop = None
-        for reading in self._sim.run(seconds):
-            if isinstance(reading, Odometry):
-                self._motion.measured(reading.stamp, reading)
-                stop = self._watch.measured(reading.stamp, reading) or stop
-        return stop
-
-    def _send(self, v: float, w: float) -> None:
-        self._sim.command(v, w)
-        self._motion.sent(self._sim.time, v, w)
-
-    def _steady(self, v: float, w: float, rng: np.random.Generator) -> Stop:
-        """Reach (v, w), or get as near to it as the robot can without sliding, and stop."""
-        share = abs(v) / self._limits.linear + abs(w) / self._limits.angular
-        run_up = self._barrier.dead_time + self._rise * min(share, 1.2) + rng.uniform(0.05, 0.2)
-        end = self._sim.time + run_up
-        self._send(v, w)
-        while self._sim.time < end and not self._motion.sliding:
-            self._run(0.015)
-        return self._stop(v, w)
-
-    def _manoeuvre(self, rng: np.random.Generator) -> Stop:
-        """A few commands of one random size, some held for a period and some for long."""
-        size = rng.uniform(0, 1, 2) ** 1.5 * 1.5 * (self._limits.linear, self._limits.angular)
-        limit = np.array([self._limits.linear, self._limits.angular])
-        commands = np.clip(rng.uniform(-size, size, (rng.integers(2, 5), 2)), -limit, limit)
-        commands[:, 0] = np.copysign(
-            commands[:, 0], commands[0, 0] if rng.random() < 0.7 else commands[:, 0]
-        )
-        longest = self._rise
-        if rng.random() < 0.25:  # a long, fast spin, in which sideways slip builds up
-            spin = rng.choice((-1, 1)) * np.minimum(rng.uniform(0.6, 1.3, len(commands)), 1)
-            commands[:, 1], longest = spin * self._limits.angular, 2 * self._rise
-        for v, w in commands[:-1].tolist():
-            self._send(v, w)
-            self._run(self._safety.period + rng.random() ** 2 * longest)
-        return self._stop(*commands[-1].tolist())
-
-    def _swerve(self, rng: np.random.Generator) -> Stop:
-        """Speed up, turn hard, and stop at some moment up to when the sideways slip shows."""
-        limits, period = self._limits, self._safety.period
-        shares = np.minimum(rng.uniform((0.5, 0.5, 0.5), 1.4), 1) * rng.choice((-1, 1), 3)
-        v, w = (shares[:2] * (limits.linear, limits.angular)).tolist()
-        self._send(v, w * shares[2] * rng.random() ** 3 / 2)
-        self._run(self._barrier.dead_time + self._rise * rng.uniform(0.7, 1.5))
-        self._send(v, w)
-        for _ in range(rng.integers(1, 4 + round(self._rise / period))):
-            self._run(period)
-            if self._motion.sliding:
-                break
-        return self._stop(v, w)
-
-    def _pirouette(self, rng: np.random.Generator) -> Stop:
-        """Go from an arc into a spin on the spot, and stop while the body still drifts."""
-        limits, period = self._limits, self._safety.period
-        top_v, top_w = (rng.choice((-1, 1), 2) * (limits.linear, limits.angular)).tolist()
-        self._send(top_v * rng.uniform(0.1, 0.7), top_w * rng.random())
-        self._run(self._barrier.dead_time + self._rise * rng.uniform(0.5, 1.5))
-        v, w = top_v * 0.3 * rng.uniform(-1, 1) ** 3, top_w * min(rng.uniform(0.3, 1.2), 1)
-        self._send(v, w)
-        self._run(period + 1.5 * self._rise * rng.random())
-        end = self._sim.time + self._rise
-        while self._motion.sliding and self._sim.time < end:
-            self._run(0.02)
-        return self._stop(v, w)
-
-    def _stop(self, v: float, w: float) -> Stop:
-        """Follow (v, w) for one more period, then brake until the robot rests."""
-        self._send(v, w)
-        self._watch.sent(self._sim.time, v, w, self._motion.bounds())
-        self._run(math.ceil(self._safety.hold * RATE - 1e-6) / RATE)
-        self._send(0.0, 0.0)
-        self._watch.braked(self._sim.time)
-        while self._watch.command:
-            if stop := self._run(0.02):
-                return stop
-        raise InputError(f"the robot does not come to rest within {LONGEST} s of braking")
+            return _packed([experiments.steady(v[row], w[row], rng) for row in batch.rows])
+        return _packed([getattr(experiments, batch.kind)(rng) for _ in range(_BATCH)])
 
 
 def learn(
@@ -227,14 +152,17 @@ def learn(
     where: RunOptions = RunOptions(),  # noqa: B008
     rounds: int = ROUNDS,
     manoeuvres: int = MANOEUVRES,
-) -> EnvelopeBarrier:
+) -> TubeBarrier:
     """The result depends on the profile and the seed, and not on the number of workers."""
     with Simulator(profile) as sim:
         zone = probe_zone(sim.physics.touches)
         dead_time, rise = step_response(sim, np.random.default_rng([_STREAM, seed]))
-    barrier = EnvelopeBarrier.untried(profile.identity(), seed, zone, dead_time)
+    barrier = TubeBarrier.untried(profile.identity(), seed, dead_time, float(zone.max()))
+    if (zone > outline_of(profile) + PROBED_TO).any():
+        barrier.probed[:] = zone
+    radius, grid = barrier.radius, barrier.grid
 
-    cells = np.arange(len(barrier.sweeps) - 1)
+    cells = np.arange(grid.size - 1)
     groups = [tuple(rows.tolist()) for rows in np.array_split(cells, len(cells) // _BATCH)]
     plan = [(i, rows, "", False) for i in range(rounds) for rows in groups]
     for kind, share in KINDS.items():
@@ -242,36 +170,33 @@ def learn(
         plan += [(i % ROUNDS, (), kind, 2 * i >= count) for i in range(count)]
     batches = [Batch(number, *entry) for number, entry in enumerate(plan)]
 
-    make_worker = partial(_Experimenter, profile, barrier.copy(), rise)
+    make_worker = partial(_Experimenter, profile, seed, radius, dead_time, rise)
     with (
         keeping(as_values(profile), barrier.digest(), seed, rounds, manoeuvres) as finished,
         WorkerPool(make_worker, where, len(batches)) as pool,
     ):
         results = pool.run(dict(enumerate(batches)), "learning", finished)
-        reserve = np.zeros(len(barrier.sweeps))
+        reserve = np.zeros(grid.size)
         for batch, packed in zip(batches, results, strict=True):
             for row, stop in itertools.zip_longest(batch.rows, _unpacked(packed)):
-                if row is not None:
-                    barrier.add_stop(row, stop.path)
-                    if stop.span.sliding:
-                        barrier.add_stop(SKID, stop.path)
-                    continue
-                surprise = barrier.cover_stop(stop.span, stop.path) - JITTER
-                if batch.late and surprise > 0:
-                    reserve = np.maximum(reserve, surprise * alike(barrier, stop.span))
-    barrier.sweeps += reserve[:, None]
+                surprise = barrier.cover(stop, row) - JITTER
+                if row is not None and stop.span.sliding:
+                    barrier.cover(stop, SKID)
+                elif batch.late and surprise > 0:
+                    reserve = np.maximum(reserve, surprise * alike(grid, radius, stop.span))
+    barrier.reach += rounded_up(reserve)[:, None, None]
     return barrier
 
 
-def alike(barrier: EnvelopeBarrier, span: Span) -> np.ndarray:
+def alike(grid: Grid, radius: float, span: Span) -> np.ndarray:
     """Per row, whether the next stop may overrun it by as much as one from `span` just did.
 
     A spin-out is chaotic: however many have been seen, the next may go a little farther. A
     cell's speed counts the slip that it allows, for a robot that spins on the spot may still drift.
     """
     if span.sliding:
-        return np.arange(len(barrier.sweeps)) == len(barrier.sweeps) + SKID
-    v, w = np.abs(barrier.velocities())
+        return np.arange(grid.size) == grid.size + SKID
+    v, w = np.abs(grid.velocities())
     speed, turn = np.abs(np.reshape(span[:4], (2, 2))).max(axis=1)
-    slip = [usual_slip(barrier.speeds[-1], barrier.radius, rate) for rate in w]
+    slip = [usual_slip(grid.speeds[-1], radius, rate) for rate in w]
     return np.append((np.hypot(v, slip) >= NEARLY * speed) & (w >= NEARLY * turn), False)

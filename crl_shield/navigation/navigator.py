@@ -16,7 +16,7 @@ from crl_shield.navigation.planner import Plan, Request
 from crl_shield.navigation.route import Route
 from crl_shield.navigation.steering import ARRIVED
 from crl_shield.robot.profile import Profile
-from crl_shield.shield.core import load_barrier
+from crl_shield.shield.tables import load_barrier
 from crl_shield.support.errors import InputError, ShieldError
 
 MAX_STALLS = 8

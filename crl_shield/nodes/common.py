@@ -117,6 +117,7 @@ def write_scan(scan: Scan) -> LaserScan:
         angle_min=scan.angle_min,
         angle_max=scan.angle_min + scan.angle_increment * (len(scan.ranges) - 1),
         angle_increment=scan.angle_increment,
+        time_increment=scan.time_increment,
         range_min=scan.range_min,
         range_max=scan.range_max,
         ranges=array.array("f", scan.ranges.astype(np.float32).tobytes()),

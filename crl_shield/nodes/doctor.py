@@ -4,6 +4,7 @@ import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import rclpy
@@ -12,15 +13,14 @@ from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 
+from crl_shield.decision import Finding
 from crl_shield.nodes import common
 from crl_shield.nodes.damage import message_class
-from crl_shield.nodes.wiring import Finding, Link, graph_findings
+from crl_shield.nodes.wiring import Link, graph_findings
 from crl_shield.robot import readers
-from crl_shield.robot.profile import same_frame
 
 DISCOVERY = 5.0
 """The longest wait for a shield to show up, s."""
-SKEW = 0.3
 Heard = list[tuple[float, Any]]
 """Arrival time and the little that is kept of a message."""
 
@@ -77,7 +77,13 @@ class _Doctor(Node):
             )
             for shield in shields
         ]
+        # Each shield judges its own sensors, by the same code that its decisions rest on.
+        reported: dict[tuple[str, ...], Finding] = {}
+        for shield in shields:
+            keep = partial(_keep_findings, shield["node"], reported)
+            self.create_subscription(String, f"{shield['node']}/findings", keep, common.LATCHED)
         self._spin(seconds)
+        findings += reported.values()
         for shield, heard in watched:
             findings += graph_findings(self, shield["node"], list(heard))
             if shield["clock"] and shield["clock"] not in self._sim_times:
@@ -111,7 +117,7 @@ class _Doctor(Node):
         heard: Heard = []
         reads: dict[str, Callable[[Any], Any]] = {
             "odom": readers.read_odometry,
-            "scan": lambda message: readers.read_scan(message, 0)._replace(ranges=None),  # type: ignore[arg-type]
+            "scan": lambda _: None,
             "output": readers.read_command,
         }
 
@@ -134,30 +140,23 @@ class _Doctor(Node):
         elif not self.count_publishers(link.topic):
             yield Finding("no_publisher", f"nobody publishes {link.topic} ({link.role})", rename)
         elif link.rate:
-            yield from _check_sensor(link, heard)
+            yield from _check_rate(link, heard)
 
 
-def _check_sensor(link: Link, heard: Heard) -> Iterator[Finding]:
+def _keep_findings(shield: str, kept: dict[tuple[str, ...], Finding], message: String) -> None:
+    for values in json.loads(message.data):
+        kept[(shield, *Finding(**values).key)] = Finding(**values)
+
+
+def _check_rate(link: Link, heard: Heard) -> Iterator[Finding]:
     span = heard[-1][0] - heard[0][0] if heard else 0
     rate = (len(heard) - 1) / span if span else 0
     if rate < 0.75 * link.rate:
         yield Finding(
             "slow_rate",
             f"{link.topic} arrives at {rate:.1f} Hz, and the profile says {link.rate:g} Hz",
-            "speed up its driver or the network, or put the true rate in the profile",
-        )
-    skews = [arrived - message.stamp for arrived, message in heard if message.stamp]
-    if skews and abs(skew := statistics.median(skews)) > SKEW:
-        yield Finding(
-            "clock_skew",
-            f"the stamps on {link.topic} are {abs(skew):.2f} s {'behind' if skew > 0 else 'ahead'}",
-            "synchronise the machines' clocks (chrony), and set use_sim_time alike on all nodes",
-        )
-    if heard and link.frame and not same_frame(frame := heard[-1][1].frame, link.frame):
-        yield Finding(
-            "wrong_frame",
-            f"{link.topic} is in frame {frame!r}, and the profile says {link.frame!r}",
-            "correct lidar.frame, and check that the mount is this lidar's",
+            "speed up its driver or the network, or "
+            f"`{'lidar' if link.role == 'scan' else 'odometry'}: {{rate: {rate:.1f}}}`",
         )
 
 

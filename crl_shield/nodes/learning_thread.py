@@ -58,24 +58,25 @@ class LearningThread:
         response.success, response.message = success, message
         return response
 
+    def _change(self, **values: Any) -> None:
+        self._shield.latch(self._shield.latches._replace(**values))
+
     def _freeze(self, request: Any, response: Any) -> Any:
-        self._shield.learning = not request.data
+        self._change(learning=not request.data)
         return self._answer(response, f"learning is {'frozen' if request.data else 'on'}")
 
     def _roll_back(self, _: Any, response: Any) -> Any:
-        if (
-            not self._shield.inputs.motion.resting
-        ):  # it writes to disk, and commands would wait for that
+        if not self._shield.status().resting:  # it writes to disk, and commands would wait
             return self._answer(response, "stop the robot before rolling back", False)
         if not self._store.roll_back():
             return self._answer(response, "nothing has been learned online", False)
         return self._answer(response, f"rolled back to step {max(self._store.steps, default=0)}")
 
     def _clear_marks(self, _: Any, response: Any) -> Any:
-        self._shield.inputs.marks.clear()
+        self._change(marks=[])
         return self._answer(response, "marks cleared")
 
     def _reset_damage(self, _: Any, response: Any) -> Any:
-        self._shield.damage_count = 0
-        self._shield.forget_command()
-        return self._answer(response, f"the damage budget is {self._shield.damage_budget} again")
+        self._change(damage=0)
+        budget = self._shield.latches.damage_budget
+        return self._answer(response, f"the damage budget is {budget} again")

@@ -11,10 +11,12 @@ from rclpy.node import Node
 from std_msgs.msg import ColorRGBA, Int32, String
 from visualization_msgs.msg import Marker, MarkerArray
 
+from crl_shield.decision import Decision, Finding, Reason
+from crl_shield.messages import Command, place
 from crl_shield.nodes.common import LATCHED, SEND, publisher, set_stamp
 from crl_shield.nodes.damage import DamageRule
 from crl_shield.nodes.wiring import Link, full_name, graph_findings
-from crl_shield.shield.decision import Decision, Reason
+from crl_shield.safety import convex
 
 if TYPE_CHECKING:
     from crl_shield.calibration.store import Store
@@ -24,8 +26,8 @@ IDLE = (Reason.STARTING, Reason.COMMAND_TIMEOUT, Reason.INACTIVE, Reason.SHUTDOW
 """Stops that are no sign of trouble."""
 
 
-def _number(value: float) -> str:
-    return repr(value) if math.isfinite(value) else "null"
+def _number(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
 class Reporter:
@@ -36,9 +38,10 @@ class Reporter:
         self._markers = publisher(node, MarkerArray, "~/markers", SEND)
         self._budget = publisher(node, Int32, "~/damage_budget", LATCHED)
         self._wiring = publisher(node, String, "~/wiring", LATCHED)
-        self._text = String()
+        self._found = publisher(node, String, "~/findings", LATCHED)
+        self._findings: list[Finding] = []
         self._links: list[Link] = []
-        self._logged: set[str] = set()
+        self._logged: set[tuple[str, str]] = set()
         self._remaining: int | None = None
         self.last = Decision(0.0, 0.0, Reason.STARTING)
         self.odom_frame = "odom"
@@ -51,15 +54,24 @@ class Reporter:
         self._wiring.publish(String(data=json.dumps(description)))
 
     def decision(
-        self, now: float, asked: tuple[float, float], decision: Decision, trigger: str
+        self, now: float, asked: Command, decision: Decision, trigger: str, contact: bool
     ) -> None:
-        self.last = linear, angular, reason, margin = decision
-        self._text.data = (
-            f'{{"time": {now!r}, "asked": [{_number(asked[0])}, {_number(asked[1])}], '
-            f'"sent": [{linear!r}, {angular!r}], "reason": "{reason.value}", "margin": {margin!r}, '
-            f'"trigger": "{trigger}"}}'
-        )
-        self._decisions.publish(self._text)
+        self.last = decision
+        if self._decisions.get_subscription_count():
+            values = {
+                "time": now,
+                "asked": [_number(value) for value in asked],
+                "sent": decision[:2],
+                "reason": decision.reason.value,
+                "margin": _number(decision.margin),
+                "trigger": trigger,
+                "contact_allowed": contact,
+            }
+            self._decisions.publish(String(data=json.dumps(values)))
+
+    def findings(self, findings: list[Finding]) -> None:
+        self._findings = findings
+        self._found.publish(String(data=json.dumps([each._asdict() for each in findings])))
 
     def budget(self, remaining: int) -> None:
         if remaining != self._remaining:
@@ -70,37 +82,43 @@ class Reporter:
         self, now: float, store: "Store", rules: list[DamageRule], reason: Reason
     ) -> None:
         shield = store.shield
-        findings = graph_findings(self._node, self._name, self._links)
-        warnings = [f"{finding.detail}: {finding.fix}" for finding in findings]
-        warnings += [store.error] if store.error else []
-        sensors = [link for link in self._links if link.role in ("odom", "scan")]
+        status, latches = shield.status(), shield.latches
+        findings = graph_findings(self._node, self._name, self._links) + self._findings
+        warnings = {each.key: f"{each.detail}: {each.fix}" for each in findings}
+        if store.error:
+            warnings["store", store.error] = store.error
+        if shield.contact_allowed(now):
+            warnings["contact", ""] = "contact is allowed, below 0.1 m/s"
         values: dict[str, object] = {
             "reason": reason.value,
-            "margin_m": self.last.margin,
-            "damage": shield.damage_count,
-            "learning": shield.learning,
+            "margin_m": self.last.margin if math.isfinite(self.last.margin) else "",
+            "contact_allowed": shield.contact_allowed(now),
+            "escaping": status.escaping,
+            "footprint_parts": len(shield.tables.sweeps.parts),
+            "damage": latches.damage,
+            "learning": latches.learning,
             "learning_steps": max(store.steps, default=0),
             "learned_dir": store.folder or "",
             "lag_s": round(float(shield.barrier.lag.max()), 3),
             "overhang_m": round(float(shield.barrier.overhang.max()), 3),
-            "marks": len(shield.inputs.marks.marks),
+            "marks": len(latches.marks),
         }
-        for link, stream in zip(
-            sensors, [shield.inputs.odometry_stream, *shield.inputs.scan_streams], strict=True
-        ):
-            values[f"skew_s {link.topic}"] = round(stream.skew, 3)
-            if stream.skew and abs(stream.skew) > stream.timeout:
-                warnings.append(f"the stamps on {link.topic} are skewed; going by arrival")
+        sensors = [link for link in self._links if link.role in ("odom", "scan")]
+        for link, skew in zip(sensors, status.skews, strict=True):
+            values[f"skew_s {link.topic}"] = round(skew, 3)
         for rule in rules:
             if not rule.heard:
-                warnings.append(f"nothing heard on {rule.source.topic}: damage would go unnoticed")
+                topic = rule.source.topic
+                warnings["damage", topic] = f"nothing heard on {topic}: damage would go unnoticed"
 
         stopped = reason.is_fault and reason not in IDLE
-        problems = [f"stopped: {reason.value}"] * stopped + warnings
-        for problem in sorted(set(problems) - self._logged):
-            self._node.get_logger().warning(problem)
+        problems = (
+            {("stopped", reason.value): f"stopped: {reason.value}"} if stopped else {}
+        ) | warnings
+        for key in sorted(problems.keys() - self._logged):
+            self._node.get_logger().warning(problems[key])
         self._logged = set(problems)
-        status = DiagnosticStatus(
+        entry = DiagnosticStatus(
             level=DiagnosticStatus.ERROR
             if stopped
             else DiagnosticStatus.WARN
@@ -108,38 +126,40 @@ class Reporter:
             else DiagnosticStatus.OK,
             name=self._name,
             hardware_id=shield.profile.name,
-            message="; ".join(problems) or reason.value,
+            message="; ".join(problems.values()) or reason.value,
             values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
         )
-        array = DiagnosticArray(status=[status])
+        array = DiagnosticArray(status=[entry])
         set_stamp(array.header.stamp, now)
         self._diagnostics.publish(array)
 
     def markers(self, now: float, shield: "Shield") -> None:
-        """The damage zone, the present envelope and the obstacle points, in the odometry frame."""
-        if not self._markers.get_subscription_count() or not shield.inputs.motion.history:
+        """The footprint, the room that a stop needs, and the hazards, in the odometry frame."""
+        if not self._markers.get_subscription_count() or not (scene := shield.scene(now)):
             return
-        from crl_shield.barrier import convex  # numba: not before the first stop has been sent
-
-        tables, pose = shield.tables, np.array([shield.inputs.motion.pose(now)])
-        envelope = shield.envelope()
         colour = (0.1, 0.8, 0.2) if self.last.reason is Reason.SAFE else (1.0, 0.5, 0.0)
-        closed = np.append(np.arange(0, convex.DIRECTIONS, 2), 0)
-        points = shield.inputs.obstacles.points[:2].T
         shapes = {
-            "zone": (convex.placed(convex.outline(tables.zone)[closed], pose), (0.9, 0.1, 0.1)),
-            "envelope": (convex.placed(convex.outline(envelope)[closed], pose), colour),
-            "obstacles": (points[:: len(points) // 200 + 1], (0.9, 0.9, 0.9)),
+            "zone": (_sides(scene.footprint), (0.9, 0.1, 0.1)),
+            "envelope": (_sides(scene.needed), colour),
+            "obstacles": (scene.hits[:: len(scene.hits) // 200 + 1], (0.9, 0.9, 0.9)),
+            "unseen": (scene.hidden[:: len(scene.hidden) // 200 + 1], (0.5, 0.5, 0.9)),
         }
         array = MarkerArray()
-        for name, (corners, (red, green, blue)) in shapes.items():
+        for name, (points, (red, green, blue)) in shapes.items():
             marker = Marker(
                 ns=name,
-                type=Marker.POINTS if name == "obstacles" else Marker.LINE_STRIP,
+                type=Marker.LINE_LIST if name in ("zone", "envelope") else Marker.POINTS,
                 color=ColorRGBA(r=red, g=green, b=blue, a=1.0),
-                points=[Point(x=x, y=y) for x, y in corners.tolist()],
+                points=[Point(x=x, y=y) for x, y in place(np.array([scene.pose]), points).tolist()],
             )
             marker.header.frame_id = self.odom_frame
             marker.scale.x = marker.scale.y = 0.02
             array.markers.append(marker)
         self._markers.publish(array)
+
+
+def _sides(regions: np.ndarray) -> np.ndarray:
+    """Both ends of each side of each region."""
+    outlines = [convex.corners(region)[::4] for region in regions]
+    sides = [np.roll(np.repeat(corners, 2, axis=0), 1, axis=0) for corners in outlines]
+    return np.vstack([np.empty((0, 2)), *sides])

@@ -9,22 +9,25 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from geometry_msgs.msg import PolygonStamped
 from nav_msgs.msg import Odometry
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool
+from std_srvs.srv import SetBool
 
+from crl_shield.decision import Decision, Reason
 from crl_shield.nodes import common
 from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL, SEND
 from crl_shield.nodes.damage import DamageRule
 from crl_shield.nodes.journal_topic import JournalTopic
 from crl_shield.nodes.learning_thread import LearningThread
+from crl_shield.nodes.mounts import TfMounts
 from crl_shield.nodes.reporting import Reporter
 from crl_shield.nodes.wiring import Link, type_name
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
-from crl_shield.shield.decision import Decision, Reason
 from crl_shield.support.errors import ShieldError
 from crl_shield.support.parameters import ShieldParameters
 
@@ -48,6 +51,7 @@ class ShieldNode(LifecycleNode):
         self._reporter = Reporter(self)
         self._configured = ExitStack()
         self._active = False
+        self._footprint: PolygonStamped | None = None
         self._failure = ""
         self._asked = NO_COMMAND
         self._listeners = self._beats = 0
@@ -109,27 +113,38 @@ class ShieldNode(LifecycleNode):
             return Link(role, self._listen(kind, topic, callback, qos), type_name(kind), *expected)
 
         def on_scan(lidar: int) -> Callable[[LaserScan], None]:
-            return lambda message: call("scan", self._now(), readers.read_scan(message, lidar))
+            def take(message: LaserScan) -> None:
+                if self._mounts.ready(lidar, message.header.frame_id):
+                    call("scan", self._now(), readers.read_scan(message, lidar))
+
+            return take
 
         def on_damage(rule: DamageRule) -> Callable[[Any], None]:
             return lambda message: self._on_damage() if rule(message) else None
 
+        self._mounts = self._configured.enter_context(
+            TfMounts(self, lambda *placed: call("mount", self._now(), *placed))
+        )
         # Sensors first: of messages that arrive together, the executor takes them in this order.
         links = [
             listen("odom", Odometry, profile.topics.odom, self._on_odometry, profile.odometry.rate)
         ]
         for i, lidar in enumerate(profile.lidar):
-            links.append(
-                listen("scan", LaserScan, lidar.topic, on_scan(i), lidar.rate, lidar.frame)
-            )
+            links.append(listen("scan", LaserScan, lidar.topic, on_scan(i), lidar.rate))
         for rule in self._rules:
             links.append(listen("damage", rule.message_type, rule.source.topic, on_damage(rule)))
-        for qos in (LISTEN_TO_ALL, LATCHED):  # the second hears a button pressed before we started
+        for qos in (LISTEN_TO_ALL, LATCHED):  # the second hears what was sent before we started
+            self._listen(PolygonStamped, profile.topics.footprint, self._on_footprint, qos)
             self._listen(Bool, "emergency_stop", self._on_emergency_stop, qos)
         command_type = common.twist_type(self._settings.stamped_in)
         command = listen("command", command_type, profile.topics.cmd_vel_in, self._on_command)
         output = Link("output", self._output.topic_name, type_name(type(self._twist)))
         self._reporter.wiring([command, output, *links], self._shield.barrier.dead_time)
+
+        service = self.create_service(SetBool, "~/allow_contact", self._on_allow_contact)
+        self._configured.callback(self.destroy_service, service)
+        survey = self.create_timer(1.0, self._guarded(self._survey), clock=self._steady)
+        self._configured.callback(self.destroy_timer, survey)
 
         # A timer on the system's clock would sleep through a step backwards.
         clock = self.get_clock() if self.get_parameter("use_sim_time").value else self._steady
@@ -188,8 +203,27 @@ class ShieldNode(LifecycleNode):
     def _on_odometry(self, message: Odometry) -> None:
         self._call("odometry", self._now(), readers.read_odometry(message))
         self._reporter.odom_frame = message.header.frame_id
+        self._mounts.base_frame = message.child_frame_id
+        if self._footprint and self._shield.status().odometry:
+            self._on_footprint(self._footprint)
         if self._shield.lessons:
             self._learner.wake.set()
+
+    def _on_footprint(self, message: PolygonStamped) -> None:
+        """Odometry names the frames, so one that comes first has to wait for it."""
+        self._footprint = None if self._shield.status().odometry else message
+        if not self._footprint:
+            frames = self._reporter.odom_frame, self._mounts.base_frame
+            self._call("footprint", self._now(), *readers.read_footprint(message, *frames))
+
+    def _on_allow_contact(self, request: Any, response: Any) -> Any:
+        self._call("allow_contact", self._now(), request.data)
+        response.success = True
+        response.message = "contact is allowed for 30 s" if request.data else "contact is forbidden"
+        return response
+
+    def _survey(self, _: None) -> None:
+        self._reporter.findings(self._shield.findings(self._now()) + self._mounts.findings())
 
     def _on_damage(self) -> None:
         self._call("damage", self._now())
@@ -197,9 +231,8 @@ class ShieldNode(LifecycleNode):
         self._on_watchdog()
 
     def _on_emergency_stop(self, message: Bool) -> None:
-        if self._shield.emergency_stop != message.data:
-            self._shield.emergency_stop = message.data
-            self._shield.forget_command()
+        if (latches := self._shield.latches).emergency_stop != message.data:
+            self._shield.latch(latches._replace(emergency_stop=message.data))
             self._journal.restate()
             self._learner.wake.set()
             if message.data and self._active:
@@ -231,12 +264,13 @@ class ShieldNode(LifecycleNode):
 
     def _shadowing(self) -> bool:
         """Even in shadow mode, an emergency stop stops."""
-        return self._settings.shadow and not (self._active and self._shield.emergency_stop)
+        return self._settings.shadow and not (self._active and self._shield.latches.emergency_stop)
 
     def _send(self, now: float, decision: Decision, trigger: str = "timer") -> None:
         if not self._shadowing():
             self._publish(now, decision.linear, decision.angular)
-        self._reporter.decision(now, self._asked, decision, trigger)
+        contact = self._active and self._shield.contact_allowed(now)
+        self._reporter.decision(now, self._asked, decision, trigger, contact)
         if self._active:
             self._journal.flush()
 
@@ -263,7 +297,7 @@ class ShieldNode(LifecycleNode):
             self._halt(reporter.last.reason)
         self._listeners, self._beats = listeners, self._beats + 1
 
-        reporter.budget(shield.damage_budget - shield.damage_count)
+        reporter.budget(shield.latches.damage_budget - shield.latches.damage)
         last = reporter.last.reason
         passed = last.is_fault and last not in OF_THE_COMMAND  # and no command has come since
         reason = shield.fault(now) or (Reason.STARTING if passed else last)

@@ -17,6 +17,7 @@ from crl_shield.nodes import common
 from crl_shield.nodes.surroundings import SimulatedSurroundings
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
+from crl_shield.sim.faults import Fault, fault_names
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import read_start, world_maker
 from crl_shield.support.parameters import SimParameters
@@ -31,6 +32,7 @@ class SimNode(Node):
         self._settings = settings = common.declare(self, SimParameters)
         profile = load_profile(settings.robot)
         self._worlds = world_maker(settings.world, read_start(settings.start))
+        self._faults = [Fault(name) for name in fault_names(settings.faults)]
         self.sim = Simulator(profile, settings.gui)
         self._surroundings = SimulatedSurroundings(self, settings, self.sim)
         self._reset()
@@ -52,7 +54,8 @@ class SimNode(Node):
 
     def _reset(self) -> None:
         sim, rng = self.sim, np.random.default_rng(self._settings.seed)
-        sim.reset(self._worlds(rng, sim.physics.radius), rng, time=sim.time)
+        world = self._worlds(rng, sim.physics.radius)
+        sim.reset(world, rng, time=sim.time, faults=self._faults)
         self._surroundings.survey()
 
     def _on_reset(self, _: Any, response: Any) -> Any:

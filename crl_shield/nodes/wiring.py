@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy
 
+from crl_shield.decision import Finding
+
 
 class Link(NamedTuple):
     """One of the shield's topics. The node publishes the list on `~/wiring`, for `doctor`."""
@@ -14,14 +16,6 @@ class Link(NamedTuple):
     topic: str
     type: str
     rate: float = 0.0
-    frame: str = ""
-
-
-class Finding(NamedTuple):
-    fault: str
-    """A short, stable name."""
-    detail: str
-    fix: str
 
 
 def type_name(message_type: Any) -> str:

@@ -18,6 +18,11 @@ TURN = (-6.2832, 6.2832)
 TOPIC_NAME = r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
 
 
+def _clock_offset() -> Any:
+    meaning = "how far its clock is behind the shield's; any other lag of its stamps is delay"
+    return setting(meaning, 0.0, unit="s", bounds=(-300, 300))
+
+
 @dataclass(frozen=True)
 class Drive:
     left: tuple[str, ...] = setting("the URDF joints of the left wheels")
@@ -58,22 +63,38 @@ class Mount:
     yaw: float = setting("the direction of the beam at angle 0", 0.0, unit="rad", bounds=TURN)
     upside_down: bool = setting("the beams run clockwise, seen from above", False)
 
+    @property
+    def placement(self) -> tuple[float, float, float, float]:
+        """x, y, yaw and the beams' sense of rotation (±1), in the base frame."""
+        return float(self.x), float(self.y), float(self.yaw), -1.0 if self.upside_down else 1.0
+
+    def close_to(self, other: "Mount") -> bool:
+        """Within a centimetre and a degree."""
+        shift = math.hypot(self.x - other.x, self.y - other.y)
+        turn = abs(math.remainder(self.yaw - other.yaw, math.tau))
+        return shift < 0.01 and turn < math.radians(1) and self.upside_down == other.upside_down
+
 
 @dataclass(frozen=True)
 class Lidar:
     frame: str = setting("the scan's `frame_id`")
     rate: float = setting("scans per second", unit="Hz", bounds=(2, 200))
     topic: str = setting("the `LaserScan` topic", "scan")
-    mount: Mount | None = setting("where it sits; by default, at the URDF's link `frame`", None)
+    mount: Mount | None = setting(
+        "where it sits if TF does not say; by default, at the URDF's link `frame`", None
+    )
     masked: tuple[Interval, ...] = setting(
         "scan angles `[from, to]` that the robot's own parts hide", (), unit="rad", bounds=TURN
     )
-    open_field: bool = setting("a scan without any return means open space, not a fault", False)
+    open_field: bool = setting("a beam that never returns means open space, not a fault", False)
+    clock_offset: float = _clock_offset()
+    range_min: float = setting(
+        "nearest return; the scan's own counts if it is larger", 0.1, unit="m", bounds=(0, 1)
+    )
+    noise: float = setting("σ of a range", 0.01, unit="m", bounds=(0, 0.1))
     beams: int = setting("simulated: beams per scan", 360, bounds=(30, 16384))
     fov: float = setting("simulated: field of view", math.tau, unit="rad", bounds=(0.5, TURN[1]))
-    range_min: float = setting("simulated: nearest return", 0.1, unit="m", bounds=(0, 1))
     range_max: float = setting("simulated: farthest return", 12.0, unit="m", bounds=(1.5, 300))
-    noise: float = setting("simulated: σ of a range", 0.01, unit="m", bounds=(0, 0.1))
     dropout: float = setting("simulated: share of returns that are lost", 0.0, bounds=(0, 0.9))
     no_return: str = setting(
         "simulated: how a beam without a return reads", "inf", choices=("inf", "nan", "zero")
@@ -81,24 +102,23 @@ class Lidar:
 
     @property
     def timeout(self) -> float:
-        return max(0.25, 2.5 / self.rate)
+        return max(0.5, 2.5 / self.rate)
 
     @property
     def placement(self) -> tuple[float, float, float, float]:
-        """x, y, yaw and the beams' sense of rotation (±1), in the base frame."""
-        mount = self.mount or Mount()
-        return mount.x, mount.y, mount.yaw, -1.0 if mount.upside_down else 1.0
+        return (self.mount or Mount()).placement
 
 
 @dataclass(frozen=True)
 class OdometrySource:
-    rate: float = setting("messages per second", 20.0, unit="Hz", bounds=(10, 1000))
+    rate: float = setting("messages per second", 20.0, unit="Hz", bounds=(3, 1000))
+    clock_offset: float = _clock_offset()
     noise: float = setting("simulated: σ of a velocity, as a share of it", 0.01, bounds=(0, 0.1))
     drift: float = setting("σ of the position after 1 m", 0.003, unit="m", bounds=(0, 0.1))
 
     @property
     def timeout(self) -> float:
-        return max(0.15, 3 / self.rate)
+        return max(0.5, 2.5 / self.rate)
 
 
 @dataclass(frozen=True)
@@ -107,7 +127,7 @@ class Safety:
         "the shield checks the command at least this often", 0.05, unit="s", bounds=(0.01, 0.25)
     )
     margin: float = setting(
-        "clearance kept around the envelope; at least 4 σ of the lidar's noise",
+        "clearance kept around a fast stop; at least 4 σ of the lidar's noise",
         0.04,
         unit="m",
         bounds=(0.01, 0.5),
@@ -130,6 +150,7 @@ class Topics:
     cmd_vel_in: str = setting("commands from the controller", "cmd_vel_in")
     cmd_vel: str = setting("commands to the base", "cmd_vel")
     odom: str = setting("the `Odometry` topic", "odom")
+    footprint: str = setting("a `PolygonStamped` topic that adds to the footprint", "footprint")
 
 
 @dataclass(frozen=True)
@@ -240,6 +261,8 @@ def _mount(lidar: Lidar, model: Element) -> Mount:
 
 def mount_at(pose: np.ndarray, name: str) -> Mount:
     """From a lidar's 4 × 4 pose in the base frame."""
+    if not np.abs(pose[:2, 3]).max() <= 3:
+        raise InputError(f"{name} is not within 3 m of the base frame")
     if not abs(pose[2, 2]) >= math.cos(math.radians(5)):
         raise InputError(f"{name} is tilted by more than 5°")
     yaw = math.atan2(pose[1, 0], pose[0, 0])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from crl_shield.messages import Odometry, Pose, Scan
-from crl_shield.robot.profile import DamageSource
+from crl_shield.robot.profile import DamageSource, same_frame
 
 
 def read_command(message: Any) -> tuple[float, float]:
@@ -45,7 +45,23 @@ def read_scan(message: Any, lidar: int) -> Scan:
         seconds(message.header.stamp),
         lidar,
         message.header.frame_id,
+        message.time_increment,
     )
+
+
+def read_footprint(
+    message: Any, odom_frame: str, base_frame: str
+) -> tuple[np.ndarray, float | None]:
+    """A `PolygonStamped` as the arguments of `Shield.footprint`.
+
+    In any other frame than these two, its corners are unknown.
+    """
+    corners = np.array([(point.x, point.y) for point in message.polygon.points], float)
+    frame = message.header.frame_id
+    if any(same_frame(frame, base) for base in (base_frame, "base_link", "base_footprint")):
+        return corners, None
+    known = same_frame(frame, odom_frame)
+    return corners if known else corners * math.nan, seconds(message.header.stamp)
 
 
 def is_damage(message: Any, source: DamageSource) -> bool:

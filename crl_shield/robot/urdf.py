@@ -1,4 +1,4 @@
-"""What the shield reads from a URDF without a simulator: where a frame is, and a fingerprint."""
+"""What the shield reads from a URDF without a simulator: its frames, its outline and a fingerprint."""
 
 import hashlib
 import math
@@ -45,18 +45,47 @@ def link_pose(robot: ElementTree.Element, link: str) -> np.ndarray:
     joints = {attribute(joint, "child", "link"): joint for joint in robot.findall("joint")}
     pose = np.eye(4)
     while (joint := joints.pop(link, None)) is not None:
-        step = np.eye(4)
-        # Roll, pitch and yaw turn about the parent's fixed x, y and z axes, in that order.
-        for axis, angle in enumerate(vector(joint, "origin", "rpy", "0 0 0")):
-            a, b = (axis + 1) % 3, (axis + 2) % 3
-            turn = np.eye(4)
-            turn[a, a] = turn[b, b] = math.cos(angle)
-            turn[a, b], turn[b, a] = -math.sin(angle), math.sin(angle)
-            step = turn @ step
-        step[:3, 3] = vector(joint, "origin", "xyz", "0 0 0")
-        pose = step @ pose
+        pose = _origin(joint) @ pose
         link = attribute(joint, "parent", "link")
     return pose
+
+
+def _origin(element: ElementTree.Element) -> np.ndarray:
+    pose = np.eye(4)
+    # Roll, pitch and yaw turn about the parent's fixed x, y and z axes, in that order.
+    for axis, angle in enumerate(vector(element, "origin", "rpy", "0 0 0")):
+        a, b = (axis + 1) % 3, (axis + 2) % 3
+        turn = np.eye(4)
+        turn[a, a] = turn[b, b] = math.cos(angle)
+        turn[a, b], turn[b, a] = -math.sin(angle), math.sin(angle)
+        pose = turn @ pose
+    pose[:3, 3] = vector(element, "origin", "xyz", "0 0 0")
+    return pose
+
+
+def extents(robot: ElementTree.Element, directions: np.ndarray) -> np.ndarray:
+    """How far the collision boxes, cylinders and spheres reach along (n, 2) directions, m."""
+    farthest = np.zeros(len(directions))
+    for link in robot.findall("link"):
+        for shape in link.findall("collision"):
+            pose = link_pose(robot, link.get("name", "")) @ _origin(shape)
+            along = directions @ pose[:2, :3]  # each direction in the shape's own frame
+            half = np.abs(along) @ vector(shape, "geometry/box", "size", "0 0 0") / 2
+            half += _size(shape, "sphere", "radius")
+            half += _size(shape, "cylinder", "radius") * np.hypot(along[:, 0], along[:, 1])
+            half += _size(shape, "cylinder", "length") * np.abs(along[:, 2]) / 2
+            farthest = np.maximum(farthest, directions @ pose[:2, 3] + half)
+    if not np.isfinite(farthest).all():
+        raise InputError("urdf: a collision shape's size or place is not finite")
+    return farthest
+
+
+def _size(shape: ElementTree.Element, kind: str, name: str) -> float:
+    text = attribute(shape, f"geometry/{kind}", name, "0")
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"urdf: a {kind}'s {name}={text!r} is not a number") from None
 
 
 def fingerprint(robot: ElementTree.Element) -> str:

@@ -1,50 +1,43 @@
 """The shield: readings and commands in, decisions out. `now` is the caller's clock, in seconds."""
 
+import copy
+import itertools
 import logging
 import math
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from crl_shield.barrier.envelope import EnvelopeBarrier, Span
-from crl_shield.messages import Odometry, Scan
-from crl_shield.robot.profile import Profile, load_profile
-from crl_shield.shield.decision import Decision, Reason
-from crl_shield.shield.inputs import Inputs
+from crl_shield.bases.differential import Span
+from crl_shield.decision import Decision, Finding, Reason
+from crl_shield.messages import Command, Odometry, Scan, seen_from
+from crl_shield.robot.profile import Mount, Profile, load_profile
+from crl_shield.safety.check import NOTHING, UNTRIED
+from crl_shield.safety.hazards import CREEP, KIND, SPREAD, TOLERATES, VX, Kind, around
+from crl_shield.sensing.findings import sensor_findings
+from crl_shield.sensing.motion import FRESH
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.learning import Contact, explain, learn_contact, learn_stop
-from crl_shield.shield.motion import Bounds
-from crl_shield.shield.search import NOTHING, UNTRIED, nearest_safe
+from crl_shield.shield.selector import NearestCommand, Selector
+from crl_shield.shield.situation import Situation
+from crl_shield.shield.state import State
+from crl_shield.shield.status import Latches, Scene, Status
 from crl_shield.shield.stops import Stop
-from crl_shield.shield.tables import compile_tables
-from crl_shield.support.errors import InputError
-from crl_shield.support.resources import share
+from crl_shield.shield.tables import compile_tables, load_barrier, outline_of
+from crl_shield.shield.warm_up import warm_up
 
-LINGER = 1.0
-"""Without commands, stops are repeated for this long; then the shield goes quiet, s."""
-HOLD = 0.5
-"""Damage or a clock jump stops the robot for this long. Damage within it is the same damage, s."""
+BRAKE = (0.0, 0.0)
+MOST_PROPOSALS = 16
+"""No more are checked, which bounds the time of a decision."""
+LEAST_HORIZON = 1.0
+"""Hazards are looked for at least this far from the base frame, m."""
+PLACING = 0.1
+"""A footprint in the odometry frame may have been placed by a pose that is this far off in time, s."""
+_REASONS = [Reason[kind.name] for kind in Kind]
 
 log = logging.getLogger(__name__)
-_SAFE, _decision = Reason.SAFE, tuple.__new__  # each saves a tenth of a microsecond
-
-
-def find_barrier(profile: Profile, given: str | Path | None) -> Path:
-    """The given file, else the one beside the profile, else the shipped one."""
-    if given:
-        return Path(given).expanduser()
-    for path in profile.own_barrier, share() / "config/barriers" / profile.own_barrier.name:
-        if path.is_file():
-            return path
-    raise InputError(f"{profile.own_barrier} does not exist: run `crl-shield learn`")
-
-
-def load_barrier(profile: Profile, source: str | Path | EnvelopeBarrier | None) -> EnvelopeBarrier:
-    """The given barrier, or the one that `find_barrier` finds, if it fits the robot."""
-    if not isinstance(source, EnvelopeBarrier):
-        source = EnvelopeBarrier.load(find_barrier(profile, source))
-    source.check_robot(profile.identity())
-    return source
 
 
 class Shield:
@@ -58,109 +51,178 @@ class Shield:
         background: leave it to another thread to call `learn`.
         damage_budget: how often the robot may be damaged before it stays stopped.
         shadow: commands go to the base as they are, whatever the decisions say.
+        selector: proposes what to send; by default, the nearest command that passes.
     """
 
     def __init__(
         self,
         robot: str | Path | Profile,
-        barrier: str | Path | EnvelopeBarrier | None = None,
+        barrier: str | Path | TubeBarrier | None = None,
         *,
         learning: bool = True,
         background: bool = False,
         damage_budget: int = 5,
         shadow: bool = False,
+        selector: Selector | None = None,
     ) -> None:
-        self.profile = robot if isinstance(robot, Profile) else load_profile(robot)
+        self.profile = profile = robot if isinstance(robot, Profile) else load_profile(robot)
+        self._outline, self._background = outline_of(profile), background
         self._learned = self.tables = compile_tables(
-            load_barrier(self.profile, barrier), self.profile.shield
+            load_barrier(profile, barrier), profile, self._outline
         )
-        self.learning, self.damage_budget = learning, damage_budget
-        self._background, self._shadow = background, shadow
-        self.emergency_stop = False
+        self._taken = self._learned
         self.lessons: deque[Stop | Contact] = deque()
-        self.reset()
-        self._warm_up()
+        self._select: Selector = NearestCommand(profile.shield.steer)
+        self._state = self._fresh(damage_budget, learning=False, shadow=False)
+        warm_up(self)
+        self._state = self._fresh(damage_budget, learning, shadow)
+        self._select = selector or self._select
 
-    @property
-    def barrier(self) -> EnvelopeBarrier:
-        return self._learned.barrier
-
-    def use(self, barrier: EnvelopeBarrier) -> None:
-        """Switch barriers. In the background, the next call takes it up, and none does midway."""
-        self._learned = compile_tables(barrier, self.profile.shield)
-        if not self._background:
-            self.tables = self._learned
+    def _fresh(self, budget: int, learning: bool, shadow: bool) -> State:
+        radius, dead_time = self.barrier.radius, self.barrier.dead_time
+        return State.fresh(self.profile, radius, dead_time, budget, learning, shadow)
 
     def reset(self) -> None:
-        """Start afresh, keeping only the barrier."""
-        self.inputs = Inputs(self.profile, self.barrier.radius, self.barrier.dead_time)
-        self.damage_count = 0
-        self._start(-math.inf, Reason.STARTING)
+        """Start afresh, keeping only the barrier, the options and an emergency stop."""
+        old = self._state
+        self._state = self._fresh(old.supervisor.damage_budget, old.learning, old.shadow)
+        self._state.supervisor.emergency_stop = old.supervisor.emergency_stop
 
-    def _start(self, now: float, reason: Reason) -> None:
-        self._now, self._held_until, self._held_by = now, now + HOLD, reason
-        self._damaged = self._commanded = -math.inf
-        self._command: tuple[float, float] | None = None
-        self._quiet_at = math.nan
+    def snapshot(self) -> State:
+        """A copy of all that it remembers but its barrier."""
+        return copy.deepcopy(self._state, {id(self.profile): self.profile})
 
-    def _warm_up(self) -> None:
-        """Compile now, and not in the middle of the first drive."""
-        self.odometry(0.0, Odometry(0.0, 0.0, 0.0, 0.0, 0.0))
-        self.scan(0.0, Scan(np.ones(100), 0.0, 0.01, 0.1, 9.0))
-        self._search(0.0, 0.0, 0.0)
-        self.barrier.copy().cover_stop(self.inputs.motion.span(), np.ones((1, 3)))
-        self.reset()
+    def restore(self, state: State) -> None:
+        """Go on from a `snapshot`, which it takes over."""
+        self._state = state
+
+    # Readings
 
     def _clock(self, now: float) -> None:
-        elapsed, self._now, self.tables = now - self._now, now, self._learned
-        paused = self._held_until == math.inf
-        # A leap forwards matters only to a robot that has been moving unwatched.
-        leapt = elapsed > HOLD and self.inputs.watch.command
-        if not elapsed >= 0 or leapt or (paused and elapsed):
-            self.inputs.forget_times()
-            self._start(now, Reason.CLOCK_PAUSED if paused else Reason.CLOCK_JUMP)
+        """Every call begins here, so the tables never change in the middle of one."""
+        state = self._state
+        self._take_up()
+        if not state.supervisor.advance(now, moving=state.watch.command is not None):
+            state.surroundings.forget_times()
+            state.watch.command = None
 
     def pause(self, now: float) -> None:
         """The caller's clock is stuck at `now`. Nothing moves until it runs and data is fresh."""
         self._clock(now)
-        self._held_by, self._held_until = Reason.CLOCK_PAUSED, math.inf
+        self._state.supervisor.pause()
 
     def odometry(self, now: float, odometry: Odometry) -> None:
         self._clock(now)
-        self._note(self.inputs.odometry(now, odometry, self.tables))
+        state = self._state
+        continuous = state.surroundings.odometry(now, Odometry._make(map(float, odometry)))
+        if continuous is None:
+            return
+        if not continuous:
+            state.watch.command = None
+        self._note(state.watch.measured(state.surroundings.motion))
+        self._look(now)
         if not self._background:
             self.learn()
 
     def scan(self, now: float, scan: Scan) -> None:
         self._clock(now)
-        self.inputs.scan(now, scan, self.tables)
+        self._state.surroundings.scan(now, scan)
+        self._look(now)
+
+    def _look(self, now: float) -> None:
+        tables = self.tables
+        if self._state.surroundings.look(now, tables.solid, max(tables.reach, LEAST_HORIZON)):
+            self._gather(now)
+
+    def _gather(self, now: float) -> None:
+        state = self._state
+        if state.surroundings.motion.history:
+            state.hazards = state.escape.hazards(now, state.surroundings, self.tables.sweeps.parts)
+
+    def mount(self, now: float, lidar: int, mount: Mount, frame: str) -> None:
+        """TF says where a lidar sits, and what its frame is called. This overrides the profile."""
+        self._clock(now)
+        self._state.surroundings.mount(lidar, mount, frame)
+
+    def footprint(
+        self,
+        now: float,
+        corners: Sequence[Sequence[float]] | np.ndarray,
+        placed_at: float | None = None,
+    ) -> None:
+        """From now on the robot also covers this polygon. With no corners, it is its body again.
+
+        The corners (x, y) are in the base frame or, given the stamp that they were `placed_at`, in
+        the odometry frame. One that cannot be used stops the robot until a good one comes.
+        """
+        self._clock(now)
+        state, points, blur = self._state, np.array(corners, float), 0.0
+        motion = state.surroundings.motion
+        if placed_at is not None and points.size and np.isfinite(points).all():
+            if not motion.history:
+                return  # nothing moves without odometry, and it will be sent again
+            time = state.surroundings.odometry_stream.our_time(now, placed_at)
+            points = seen_from(motion.reported(time), points)
+            blur = (PLACING + now - time) * motion.span().speed(float(np.hypot(*points.T).max()))
+        state.load.take(points, blur, self.tables.solid[0])
+        if state.load.parts is not self.tables.load:
+            self._take_up()
+            state.surroundings.carry(now, self.tables.solid)
+            state.escape.end()
+            self._gather(now)
+
+    def allow_contact(self, now: float, allowed: bool) -> None:
+        """For 30 s, let the robot touch still things and enter unseen space below 0.1 m/s."""
+        self._clock(now)
+        self._state.supervisor.allow_contact(allowed)
 
     def damage(self, now: float) -> None:
         """The damage signal is on."""
         self._clock(now)
-        repeated, self._damaged = now < self._damaged + HOLD, now
-        if repeated:  # a bumper that stays pressed must not keep the robot from backing off
+        state, tables = self._state, self.tables
+        supervisor, around, motion = state.supervisor, state.surroundings, state.surroundings.motion
+        # The impact itself may jolt the robot, so the commands say how fast it was.
+        docking = self.contact_allowed(now) and motion.commanded().speed(tables.radius) <= CREEP
+        command, stop = state.watch.command, state.watch.so_far()
+        if docking:
+            state.watch.command = None
+        if not supervisor.damage(excused=docking):
             return
-        self._held_by, self._held_until = Reason.DAMAGE, max(now + HOLD, self._held_until)
-        self.damage_count += 1
-        command, stop = self.inputs.watch.command, self.inputs.watch.so_far()
-        self.inputs.watch.command = None
-        if command is None or not self.learning or self._shadow or self.inputs.fault(now):
+        state.watch.command = None
+        if command is None or not state.learning or state.shadow or around.fault(now):
             return  # a bump at rest is not the command's fault
         self._note(stop)
-        pose, tables = self.inputs.motion.pose(now), self.tables
-        contact = explain(
-            self.inputs.obstacles.hits, pose, command, tables, self.profile.shield.margin
-        )
-        if contact:
+        pose = motion.pose(now)
+        hits = seen_from(pose, around.seen[around.seen[:, KIND] == Kind.OBSTACLE])
+        if contact := explain(hits, command, tables, self.profile.shield.margin):
             self._note(contact)
         else:
-            self.inputs.marks.add(pose, command, tables.zone)
+            around.marks.add(pose, command, tables.sweeps.parts.max(axis=0).astype(float))
+            self._gather(now)
         if not self._background:
             self.learn()
 
+    # Learning
+
+    @property
+    def barrier(self) -> TubeBarrier:
+        return self._learned.barrier
+
+    def use(self, barrier: TubeBarrier) -> None:
+        """Switch barriers. In the background, the next call takes it up."""
+        self._learned = compile_tables(barrier, self.profile, self._outline, self.tables.load)
+        if not self._background:
+            self._take_up()
+
+    def _take_up(self) -> None:
+        learned, load = self._learned, self._state.load.parts
+        if learned is not self._taken or load is not self.tables.load:
+            self._taken = self.tables = learned
+            if load is not learned.load:
+                self.tables = compile_tables(learned.barrier, self.profile, self._outline, load)
+
     def _note(self, lesson: Stop | Contact | None) -> None:
-        if lesson and self.learning and not self._shadow:
+        if lesson and self._state.learning and not self._state.shadow:
             self.lessons.append(lesson)
 
     def learn(self) -> None:
@@ -172,94 +234,151 @@ class Shield:
             elif barrier := learn_stop(self._learned, lesson, self.profile.shield):
                 self.use(barrier)
 
+    # Decisions
+
     def filter(self, now: float, linear: float, angular: float) -> Decision:
         """Decide on a new command. A safe one comes back bit for bit."""
         self._clock(now)
-        self._command, self._commanded = (linear, angular), now
-        self._quiet_at = now + self.profile.shield.command_timeout + LINGER
+        self._state.supervisor.commanded((linear, angular), self.profile.shield.command_timeout)
         return self._decide(now, linear, angular)
 
     def tick(self, now: float) -> Decision | None:
         """Decide again without a new command. None once there is nothing left to say."""
         self._clock(now)
-        if self._command and now <= self._commanded + self.profile.shield.command_timeout:
-            return self._decide(now, *self._command)
-        if now >= self._quiet_at:
-            return None
-        if math.isnan(self._quiet_at):
-            self._quiet_at = now + LINGER
-        return self.stop(now, Reason.COMMAND_TIMEOUT if self._command else self._held_by)
-
-    def forget_command(self) -> None:
-        """Keep the last command from coming back to life when a stop is lifted."""
-        self._commanded = -math.inf
+        supervisor = self._state.supervisor
+        if (
+            supervisor.command
+            and now <= supervisor.commanded_at + self.profile.shield.command_timeout
+        ):
+            return self._decide(now, *supervisor.command)
+        reason = supervisor.without_command()
+        return self.stop(now, reason) if reason else None
 
     def stop(self, now: float, reason: Reason) -> Decision:
         """Record that a stop is sent."""
-        if not self._shadow:
-            self.sent(now, 0.0, 0.0)
-        return Decision(0.0, 0.0, reason)
+        if not self._state.shadow:
+            self.sent(now, *BRAKE)
+        return Decision(*BRAKE, reason)
 
-    def sent(self, now: float, v: float, w: float, bounds: Bounds | None = None) -> None:
+    def sent(self, now: float, v: float, w: float, span: Span | None = None) -> None:
         """Record what goes to the base. `filter` does, but a log's commands bypass it."""
-        motion, watch = self.inputs.motion, self.inputs.watch
-        if v or w:
+        motion, watch = self._state.surroundings.motion, self._state.watch
+        if not (v or w):
+            watch.braked(now)
+        elif motion.history:
             if watch.braking(now):
                 self._note(watch.so_far())
-            watch.sent(now, v, w, bounds or motion.bounds())
-        else:
-            watch.braked(now)
+            watch.sent(now, (v, w), (span or motion.span()).including(v, w), motion)
         motion.sent(now, v, w)
-
-    def envelope(self, command: tuple[float, ...] = ()) -> np.ndarray:
-        """For display: the support of what a stop needs, margin included; or after a command."""
-        v_low, v_high, w_low, w_high, sliding = self.inputs.motion.span()
-        v, w = command or (v_low, w_low)
-        span = Span(min(v_low, v), max(v_high, v), min(w_low, w), max(w_high, w), sliding)
-        stop = self.tables.envelopes[self.barrier.rows(span)].max(axis=0)
-        return np.asarray(stop + self.profile.shield.margin)
 
     def fault(self, now: float) -> Reason | None:
         """Why the robot may not move at all, if so."""
-        if self.emergency_stop:
-            return Reason.EMERGENCY_STOP
-        if self.damage_count > self.damage_budget:
-            return Reason.BUDGET_SPENT
-        if now < self._held_until:
-            return self._held_by
-        return self.inputs.fault(now)
+        state = self._state
+        bad_load = Reason.INVALID_FOOTPRINT if state.load.error else None
+        return state.supervisor.fault(now) or state.surroundings.fault(now) or bad_load
 
     def _decide(self, now: float, linear: float, angular: float) -> Decision:
         try:
             if not (math.isfinite(linear) and math.isfinite(angular)):
                 return self.stop(now, Reason.INVALID_COMMAND)
-            fault = self.fault(now)
-            decision = self.stop(now, fault) if fault else self._search(now, linear, angular)
-            if self._shadow:
-                self.inputs.motion.sent(now, float(linear), float(angular))
+            command, fault = (float(linear), float(angular)), self.fault(now)
+            decision = self.stop(now, fault) if fault else self._choose(now, command)
+            if self._state.shadow:
+                self._state.surroundings.motion.sent(now, *command)
             return decision
         except Exception:
             log.exception("the shield failed, and stops the robot")
             return self.stop(now, Reason.INTERNAL_ERROR)
 
-    def _search(self, now: float, linear: float, angular: float) -> Decision:
-        motion, obstacles = self.inputs.motion, self.inputs.obstacles
-        limits, safety = self.profile.limits, self.profile.shield
-        v, w, reason = float(linear), float(angular), _SAFE
-        if abs(v) > limits.linear or abs(w) > limits.angular:
-            v = min(max(v, -limits.linear), limits.linear)
-            w = min(max(w, -limits.angular), limits.angular)
-            reason = Reason.LIMITED
-        x, y, yaw = motion.pose(now)
-        bounds = v_low, v_high, w_low, w_high = motion.bounds()
-        barrier, _, stop, ahead, travel, zone, body, _ = self.tables
-        v, w, margin, culprit = nearest_safe(
-            obstacles.points, obstacles.marks, safety.steer, x, y, yaw, v, w,
-            v_low, v_high, w_low, w_high, motion.sliding,
-            barrier.speeds, barrier.turn_rates, stop, ahead, travel, zone, body, safety.margin,
-        )  # fmt: skip
-        if culprit != NOTHING:
-            reason = Reason.UNTRIED if culprit == UNTRIED else obstacles.reason(culprit)
-        if not self._shadow:
-            self.sent(now, v, w, bounds)
-        return _decision(Decision, (v, w, reason, margin))
+    def _choose(self, now: float, asked: Command) -> Decision:
+        """The selector proposes, and the first proposal that passes the check is sent."""
+        top_v, top_w = self.profile.limits.linear, self.profile.limits.angular
+        wanted = min(max(asked[0], -top_v), top_v), min(max(asked[1], -top_w), top_w)
+        strict = situation = self.situation(now)
+        if self.contact_allowed(now):
+            situation = strict._replace(hazards=_touchable(strict.hazards))
+        proposals, culprit = self._select(situation, wanted) if any(wanted) else ([], NOTHING)
+        for v, w in itertools.islice(proposals, MOST_PROPOSALS):
+            command = float(v), float(w)
+            if abs(v) <= top_v and abs(w) <= top_w and (verdict := situation.room(command))[0] > 0:
+                break
+        else:
+            command = BRAKE if any(wanted) else wanted
+            verdict = situation.room(command)
+        if not self._state.shadow:
+            self.sent(now, *command, situation.span)
+
+        room, hazard = verdict if situation is strict else strict.room(command)
+        if command != wanted:
+            hazard = situation.room(wanted)[1] if culprit == NOTHING else culprit
+            reason = _reason(situation, hazard)
+        elif verdict[0] <= 0 and any(situation.span):  # it brakes as asked, and may be too late
+            reason = _reason(situation, hazard)
+        elif room <= 0 and any(command):
+            reason = Reason.CONTACT_ALLOWED
+        else:
+            reason = Reason.SAFE if wanted == asked else Reason.LIMITED
+        return Decision(*command, reason, math.nan if room == -math.inf else room)
+
+    def situation(self, now: float) -> Situation:
+        """What a decision would rest on now. It needs odometry."""
+        state, tables = self._state, self.tables
+        motion, stream = state.surroundings.motion, state.surroundings.odometry_stream
+        slack, latest = motion.slack(now), motion.history[-1][1]
+        horizon = max(tables.reach, LEAST_HORIZON) * (1 + slack[2]) + max(slack[:2])
+        hazards = around(state.hazards, *motion.pose(now), now, horizon)
+        hazards.flags.writeable = False
+        blind_time = max(stream.gap + stream.delay - FRESH, 0.0)
+        margin, velocity = self.profile.shield.margin, (latest.linear, latest.angular)
+        return Situation(tables, margin, hazards, motion.span(), slack, velocity, blind_time)
+
+    # For operators and displays
+
+    @property
+    def latches(self) -> Latches:
+        """What outlasts a restart, and what an operator can change."""
+        return Latches.of(self._state)
+
+    def latch(self, latches: Latches) -> None:
+        """Change them. A command from before a stop does not come back to life."""
+        latches.put_into(self._state)
+        self._gather(self._state.supervisor.now)
+
+    def contact_allowed(self, now: float) -> bool:
+        return now < self._state.supervisor.contact_until
+
+    def forget_command(self) -> None:
+        """Keep the last command from coming back to life when a stop is lifted."""
+        self._state.supervisor.commanded_at = -math.inf
+
+    def status(self) -> Status:
+        return Status.of(self._state)
+
+    def scene(self, now: float, command: Command = BRAKE) -> Scene | None:
+        """What the shield sees, and what a stop after `command` needs. None without odometry."""
+        motion = self._state.surroundings.motion
+        return (
+            Scene.of(self.situation(now), motion.reported(now), command) if motion.history else None
+        )
+
+    def findings(self, now: float) -> list[Finding]:
+        """What is wrong with the sensors or the footprint, each with what settles it."""
+        found = sensor_findings(self._state.surroundings, now)
+        if error := self._state.load.error:
+            fix = "publish a simple polygon, in the base frame or the odometry frame"
+            found.append(Finding("invalid_footprint", f"the footprint is unusable: {error}", fix))
+        return found
+
+
+def _touchable(hazards: np.ndarray) -> np.ndarray:
+    """While contact is allowed, all that stands still tolerates a creep."""
+    touchable = hazards.copy()
+    touchable[~hazards[:, VX : SPREAD + 1].any(axis=1), TOLERATES] = CREEP
+    touchable.flags.writeable = False
+    return touchable
+
+
+def _reason(situation: Situation, hazard: int) -> Reason:
+    if 0 <= hazard < len(situation.hazards):
+        return _REASONS[int(situation.hazards[hazard, KIND])]
+    return Reason.UNTRIED if hazard == UNTRIED else Reason.OBSTACLE

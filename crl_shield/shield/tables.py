@@ -1,57 +1,78 @@
-"""A barrier compiled for the search: each envelope as a radius per bearing, in millimetres."""
+"""A barrier and a footprint, worked out once into what each decision needs."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.barrier import convex
-from crl_shield.barrier.envelope import EVIDENCE, SKID, EnvelopeBarrier
-from crl_shield.robot.profile import Safety
-from crl_shield.shield.search import BINS, FORBIDDEN, bin_bearings
+from crl_shield.bases.differential import SKID, Grid
+from crl_shield.robot.profile import Profile
+from crl_shield.robot.urdf import extents, read_urdf
+from crl_shield.safety import convex
+from crl_shield.safety.footprint import Sweeps, radius_of, sweep
+from crl_shield.safety.tubes import Tubes
+from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.support.errors import InputError
+from crl_shield.support.resources import share
+
+NO_LOAD = np.empty((0, convex.DIRECTIONS))
 
 
 class Tables(NamedTuple):
-    barrier: EnvelopeBarrier
-    envelopes: np.ndarray
-    """Per row, the envelope's support, without the margin."""
-    stop: np.ndarray
-    """(rows, BINS): the envelope and its margin. Keeping these clear keeps the robot safe."""
+    barrier: TubeBarrier
+    grid: Grid
+    tubes: Tubes
+    """With the lag."""
+    load: np.ndarray
+    """(parts, DIRECTIONS): what the footprint topic has added to the robot's body."""
+    solid: np.ndarray
+    """The body and the load, without any overhang: a return from inside them is the robot's own."""
+    sweeps: Sweeps
+    """Its first part is the body, with the overhang."""
     ahead: np.ndarray
-    """The same after driving on for a moment. A new command must clear this as well, so that a
-    slightly slower one can follow it and the robot does not lurch."""
-    travel: np.ndarray
-    """Per row, how far the envelope reaches beyond the zone, m."""
-    zone: np.ndarray
-    """The damage zone's support, overhang included."""
-    body: float
-    """Its radius, m."""
+    """Like `sweeps.regions`, after driving on for a moment. Only the selector uses it."""
+    radius: float
+    """Of the whole footprint, m."""
     reach: float
-    """The largest radius in use, m."""
+    """How far from the base frame a hazard can matter, m."""
 
 
-def compile_tables(barrier: EnvelopeBarrier, safety: Safety) -> Tables:
-    envelopes = barrier.envelopes()
-    stop = envelopes + safety.margin
-    ahead, lead = stop.copy(), barrier.dead_time + safety.period
-    v, w = barrier.velocities()
-    np.maximum(ahead[:SKID], convex.driven(stop[:SKID], v * lead, w * lead), out=ahead[:SKID])
+def find_barrier(profile: Profile, given: str | Path | None) -> Path:
+    """The given file, else the one beside the profile, else the shipped one."""
+    if given:
+        return Path(given).expanduser()
+    for path in profile.own_barrier, share() / "config/barriers" / profile.own_barrier.name:
+        if path.is_file():
+            return path
+    raise InputError(f"{profile.own_barrier} does not exist: run `crl-shield learn`")
 
-    edges = convex.radii(np.vstack([stop, ahead]), bin_bearings())
-    metres = np.maximum(edges[:, :-1], edges[:, 1:]).reshape(2, -1, BINS)
-    radii = np.minimum(np.ceil(metres * 1000), FORBIDDEN).astype(np.uint16)
 
-    zone = barrier.zone + barrier.overhang
-    travel = (envelopes - zone).max(axis=1)
-    untried = barrier.stops < EVIDENCE
-    untried[(len(untried) - 1) // 2] = False  # standing still needs no evidence
-    radii[:, untried], travel[untried] = FORBIDDEN, np.inf
-    return Tables(
-        barrier,
-        envelopes,
-        radii[0],
-        radii[1],
-        travel,
-        zone.astype(np.float32),
-        float(zone.max()),
-        float(metres.max()),
-    )
+def load_barrier(profile: Profile, source: str | Path | TubeBarrier | None) -> TubeBarrier:
+    """The given barrier, or the one that `find_barrier` finds, if it fits the robot."""
+    if not isinstance(source, TubeBarrier):
+        source = TubeBarrier.load(find_barrier(profile, source))
+    source.check_robot(profile.identity())
+    return source
+
+
+def outline_of(profile: Profile) -> np.ndarray:
+    """The support of the URDF's collision shapes, seen from above. Meshes are left to probing."""
+    return extents(read_urdf(Path(profile.urdf)), convex.NORMALS)
+
+
+def compile_tables(
+    barrier: TubeBarrier, profile: Profile, outline: np.ndarray, load: np.ndarray = NO_LOAD
+) -> Tables:
+    body, grid = np.maximum(outline, barrier.probed), barrier.grid
+    parts = np.vstack([body + barrier.overhang, load])
+    tried, lead = barrier.tried(), barrier.dead_time + profile.shield.period
+    sweeps = sweep(parts, tubes := barrier.tubes(), tried)
+    ahead, cells = sweeps.regions.copy(), np.flatnonzero(tried[:SKID])
+    distance, turn = (lead * values[cells] for values in grid.velocities())
+    for regions in ahead:
+        regions[cells] = np.maximum(regions[cells], convex.driven(regions[cells], distance, turn))
+    for table in (*sweeps, ahead):
+        table.flags.writeable = False
+    reach = radius_of(ahead[:, tried]) + profile.shield.margin
+    solid = np.vstack([body, load]).astype(np.float32)
+    return Tables(barrier, grid, tubes, load, solid, sweeps, ahead, radius_of(parts), reach)

@@ -1,5 +1,6 @@
 """A ray-cast lidar with noise, dropouts and a minimum range."""
 
+import itertools
 import math
 
 import numpy as np
@@ -19,26 +20,52 @@ class SimulatedLidar:
         self._increment = math.tau / lidar.beams if all_round else lidar.fov / (lidar.beams - 1)
         self._first = -math.pi if all_round else -lidar.fov / 2
         angles = self._first + self._increment * np.arange(lidar.beams)
-        self._beams = np.stack([np.cos(angles), np.sin(angles)])
+        self._beams = np.stack([np.cos(angles), np.sin(angles)], axis=1)
 
     def scan(self, world: World, base: Pose, stamp: float, rng: np.random.Generator) -> Scan:
+        """With every beam taken at once."""
+        return self.sweep(world, np.array([base], float), stamp, 0.0, rng)
+
+    @property
+    def duration(self) -> float:
+        """Of a scan, if the lidar spins at its rate, s."""
+        return self._increment * (self._lidar.beams - 1) / math.tau / self._lidar.rate
+
+    def sweep(
+        self,
+        world: World,
+        bases: np.ndarray,
+        stamp: float,
+        duration: float,
+        rng: np.random.Generator,
+    ) -> Scan:
+        """An equal share of the beams is taken from each of the robot's (n, 3) poses in turn."""
         lidar = self._lidar
         *mount, sense = lidar.placement
-        pose = compose(base, (mount[0], mount[1], mount[2]))
-        ranges = _cast(
-            world.obstacles,
-            *pose,
-            sense,
-            self._beams,
-            self._first,
-            self._increment,
-            lidar.range_max,
+        edges = (
+            np.linspace(0, lidar.beams, len(bases) + 1).astype(int)
+            if duration
+            else (0, lidar.beams)
         )
+        parts = [
+            _cast(
+                world.obstacles,
+                *compose(base, (mount[0], mount[1], mount[2])),
+                sense,
+                self._beams[start:end],
+                self._first + start * self._increment,
+                self._increment,
+                lidar.range_max,
+            )
+            for base, (start, end) in zip(bases.tolist(), itertools.pairwise(edges), strict=True)
+        ]
+        ranges = np.concatenate(parts)
         limits = lidar.range_min, lidar.range_max
         noise = rng.standard_normal(lidar.beams, np.float32)
         luck = rng.random(lidar.beams if lidar.dropout else 0)
         _spoil(ranges, noise, lidar.noise, luck, lidar.dropout, *limits, NO_RETURN[lidar.no_return])
-        return Scan(ranges, self._first, self._increment, *limits, stamp, self._index)
+        geometry = self._first, self._increment, *limits
+        return Scan(ranges, *geometry, stamp, self._index, "", duration / (lidar.beams - 1))
 
 
 @njit(cache=True)
@@ -73,7 +100,7 @@ def _cast(
     reach: float,
 ) -> np.ndarray:
     """Exact ranges. Each obstacle is tested only against the beams that cross its outer circle."""
-    count = beams.shape[1]
+    count = len(beams)
     ranges = np.full(count, np.inf, np.float32)
     for o in obstacles:
         dx, dy = o[X] - x, o[Y] - y
@@ -90,8 +117,8 @@ def _cast(
         for begin in (start, start - math.tau):
             end = min(count, math.floor((begin + 2 * spread) / increment) + 1)
             for i in range(max(0, math.ceil(begin / increment)), end):
-                ux = cos * beams[0, i] - sin * sense * beams[1, i]
-                uy = sin * beams[0, i] + cos * sense * beams[1, i]
+                ux = cos * beams[i, 0] - sin * sense * beams[i, 1]
+                uy = sin * beams[i, 0] + cos * sense * beams[i, 1]
                 if o[RADIUS] > 0:
                     along = -px * ux - py * uy
                     half_chord = math.sqrt(max(o[RADIUS] ** 2 - distance**2 + along**2, 0.0))

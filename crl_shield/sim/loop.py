@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
+from crl_shield.decision import Decision, Reason
 from crl_shield.messages import Command, Odometry, Scan
-from crl_shield.shield.decision import Decision, Reason
 from crl_shield.sim.simulator import Simulator
 
 Driver = Callable[[float, Odometry, Scan], Command]
@@ -26,15 +26,15 @@ def drive(
     """Run for `seconds`, yielding each period's decision once it has been sent."""
     period = sim.profile.shield.period
     for _ in range(round(seconds / period)):
-        for message in sim.run(period):
+        for now, message in sim.arrivals(period):
             if shield is None:
                 break
             if isinstance(message, Odometry):
-                shield.odometry(message.stamp, message)
+                shield.odometry(now, message)
             elif isinstance(message, Scan):
-                shield.scan(message.stamp, message)
+                shield.scan(now, message)
             else:
-                shield.damage(message.stamp)
+                shield.damage(now)
         command = driver(sim.time, sim.odometry, sim.scan)
         decision = shield.filter(sim.time, *command) if shield else Decision(*command, Reason.SAFE)
         sim.command(decision.linear, decision.angular)

@@ -157,6 +157,18 @@ class Physics:
             self._bullet.resetDebugVisualizerCamera(5, 0, -70, (x, y, z))
         return Odometry(x, y, yaw, cos * vx + sin * vy, angular, cos * vy - sin * vx)
 
+    def encoders(self) -> tuple[float, float, float, float]:
+        """The distance and the turn so far, and their rates, as a base's driver works them out."""
+        states = np.array(
+            [state[:2] for state in self._bullet.getJointStates(self._robot, self._motors)]
+        )
+        rims = states * [[wheel.radius] for wheel in self._wheels]
+        offsets = np.array([wheel.offset for wheel in self._wheels]) * self._drive.track_scale
+        left, right = offsets > 0, offsets < 0
+        turn = (rims[right].mean(axis=0) - rims[left].mean(axis=0)) / np.ptp(offsets)
+        ahead = rims.mean(axis=0)
+        return float(ahead[0]), float(turn[0]), float(ahead[1]), float(turn[1])
+
     def surround(self, x: float, y: float, slack: float) -> None:
         """Have a body for each obstacle that the robot can touch within `slack` m of (x, y)."""
         if math.dist((x, y), self._centre) < _ROAM:

@@ -1,19 +1,28 @@
 """The one simulation core: commands in; scans, odometry and damage out."""
 
+import heapq
+import itertools
 import math
 from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from crl_shield.messages import Odometry, Scan, compose, relative
 from crl_shield.robot.profile import Profile
-from crl_shield.sim.lidar import SimulatedLidar
+from crl_shield.robot.urdf import extents, read_urdf
+from crl_shield.safety.convex import NORMALS
+from crl_shield.sim.faults import Fault, FaultyDrivers
+from crl_shield.sim.lidar import NO_RETURN, SimulatedLidar
 from crl_shield.sim.physics import RATE, Dynamics, Physics
 from crl_shield.sim.world import World
 
 APART = RATE // 4
 """Contacts count as separate damage after this many steps without any."""
+SLICES = 24
+"""A spinning lidar's scan is cast from this many poses."""
 
 
 class Damage(NamedTuple):
@@ -32,6 +41,10 @@ class Simulator:
         self.profile = profile
         self.physics = Physics(profile, gui)
         self._lidars = [SimulatedLidar(lidar, i) for i, lidar in enumerate(profile.lidar)]
+        outline = extents(read_urdf(Path(profile.urdf)), NORMALS)
+        self._rooms = [
+            float((outline - NORMALS @ each.placement[:2]).min()) for each in profile.lidar
+        ]
         self.reset(World(), np.random.default_rng(0))
 
     def __enter__(self) -> "Simulator":
@@ -56,6 +69,7 @@ class Simulator:
         *,
         time: float = 1.0,
         scans: bool = True,
+        faults: Sequence[Fault] = (),
     ) -> None:
         """Start at rest in `world`, with odometry at its origin. `rng` decides all that follows."""
         self.world, self._rng = world, rng
@@ -68,6 +82,14 @@ class Simulator:
         """The latest of each lidar that has reported."""
         self.distance, self.damage = 0.0, 0
         self._start, self._steps, self._touched = time, 0, -APART
+        self.impact = 0.0
+        """The speed of the robot's rim just before its last damage, m/s."""
+        self._faults = {fault.name for fault in faults}
+        self._drivers = FaultyDrivers(faults, time, rng)
+        self._under_way: list[tuple[float, int, Message]] = []
+        self._numbers, self._latest = itertools.count(), dict[object, float]()
+        self._trail = deque([(time, *self.truth[:3])], maxlen=RATE)
+        self._wheels = (0.0, 0.0)
         self._in_flight: deque[tuple[int, float, float]] = deque()
         rates = [self.profile.odometry.rate, *(lidar.rate for lidar in self.profile.lidar if scans)]
         self._intervals = [RATE / rate for rate in rates]
@@ -82,8 +104,11 @@ class Simulator:
         self._in_flight.append((due, min(max(linear, -v), v), min(max(angular, -w), w)))
 
     def run(self, seconds: float) -> list[Message]:
-        """Advance, and return what the sensors reported meanwhile, in order."""
-        messages: list[Message] = []
+        """Advance, and return the messages that have arrived meanwhile, in order."""
+        return [message for _, message in self.arrivals(seconds)]
+
+    def arrivals(self, seconds: float) -> list[tuple[float, Message]]:
+        """The same, each with the time of its arrival."""
         in_flight, step, due = self._in_flight, self.physics.step, min(self._due)
         for _ in range(round(seconds * RATE)):
             while in_flight and in_flight[0][0] <= self._steps:
@@ -93,34 +118,68 @@ class Simulator:
             if touched:
                 if not self.touching:
                     self.damage += 1
-                    messages.append(Damage(self.time))
+                    truth, radius = self.truth, self.physics.radius
+                    self.impact = math.hypot(truth.linear, truth.lateral) + radius * abs(
+                        truth.angular
+                    )
+                    self._send("damage", (Damage(self.time), 0.0))
                 self._touched = self._steps
             if self._steps >= due:
-                self._sense(messages)
+                self._sense()
                 due = min(self._due)
-        return messages
+        arrived = []
+        while self._under_way and self._under_way[0][0] <= self.time:
+            time, _, message = heapq.heappop(self._under_way)
+            arrived.append((time, message))
+        return arrived
 
-    def _sense(self, messages: list[Message]) -> None:
+    def _send(self, sensor: object, sent: tuple[Message, float] | None) -> None:
+        if sent:  # none overtakes an earlier one of its sensor
+            self._latest[sensor] = max(self.time + sent[1], self._latest.get(sensor, -math.inf))
+            heapq.heappush(self._under_way, (self._latest[sensor], next(self._numbers), sent[0]))
+
+    def _sense(self) -> None:
         state = self.physics.state()
+        self._trail.append((self.time, *state[:3]))
         for sensor, due in enumerate(self._due):
             if self._steps < due:
                 continue
             self._due[sensor] += self._intervals[sensor]
             if sensor == 0:
-                messages.append(self._measure_motion(state))
+                self._send(
+                    "odometry", self._drivers.odometry(self.time, self._measure_motion(state))
+                )
             else:
-                lidar = self._lidars[sensor - 1]
-                self.scan = lidar.scan(self.world, state[:3], self.time, self._rng)
-                self.scans = [self.scan, *(s for s in self.scans if s.lidar != self.scan.lidar)]
-                messages.append(self.scan)
+                self._scan(sensor - 1, state)
+
+    def _scan(self, index: int, state: Odometry) -> None:
+        lidar = self._lidars[index]
+        if "spinning" in self._faults:
+            times, x, y, yaw = np.array(self._trail).T
+            taken = self.time - lidar.duration * (np.arange(SLICES)[::-1] + 0.5) / SLICES
+            poses = np.column_stack([np.interp(taken, times, c) for c in (x, y, np.unwrap(yaw))])
+            stamp = self.time - lidar.duration
+            self.scan = lidar.sweep(self.world, poses, stamp, lidar.duration, self._rng)
+        else:
+            self.scan = lidar.scan(self.world, state[:3], self.time, self._rng)
+        self.scans = [self.scan, *(s for s in self.scans if s.lidar != index)]
+        nothing = NO_RETURN[self.profile.lidar[index].no_return]
+        self._send(index, self._drivers.scan(self.time, self.scan, nothing, self._rooms[index]))
 
     def _measure_motion(self, state: Odometry) -> Odometry:
-        """Odometry that sees real motion, slip included, with noise and a drifting pose."""
+        """Of the real motion, slip included, or else of the wheels. It is noisy, and drifts."""
         source = self.profile.odometry
         dx, dy, turn = relative(self.truth[:3], state[:3])
         moved = math.hypot(dx, dy)
         self.truth, self.distance = state, self.distance + moved
         self.physics.surround(state.x, state.y, 2 * self.profile.limits.linear / source.rate)
+        if "encoders" in self._faults:
+            ahead, turned, linear, angular = self.physics.encoders()
+            state = Odometry(0.0, 0.0, 0.0, linear, angular)
+            dx, dy, turn = Odometry(
+                0, 0, 0, ahead - self._wheels[0], turned - self._wheels[1]
+            ).moved(1)
+            self._wheels = ahead, turned
         a, b, c, d, e, f = self._rng.standard_normal(6).tolist()
         drift = source.drift * math.sqrt(moved + self.physics.radius * abs(turn))
         x, y, yaw = compose(self.odometry[:3], (dx + a * drift, dy + b * drift, turn + c * drift))

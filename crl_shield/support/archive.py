@@ -55,13 +55,13 @@ class Format(NamedTuple):
             if header["format"] != f"crl_shield {self.name}":
                 raise ValueError(f"its format is {header['format']!r}")
             version, found = header["version"], header["kind"]
-        if version != self.version:
-            raise InputError(
-                f"{path}: format version {version}; this release reads version {self.version}"
-            )
         if found not in kinds:
             wanted = " or ".join(map(repr, kinds))
             raise InputError(f"{path}: a {self.name} of kind {found!r}, not {wanted}")
+        if version not in range(1, self.version + 1):
+            raise InputError(
+                f"{path}: format version {version}; this release reads up to version {self.version}"
+            )
         return header, arrays
 
     @contextmanager
@@ -76,5 +76,7 @@ class Format(NamedTuple):
 
 
 BARRIER = Format("barrier", 1)
+"""Tabular and neural barriers."""
+ROBOT_BARRIER = Format("barrier", 2)
 MODEL = Format("model", 1)
 POLICY = Format("policy", 1, max_bytes=16 << 30)

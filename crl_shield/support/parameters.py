@@ -34,6 +34,7 @@ class SimParameters(RobotParameters):
     gui: bool = setting("open PyBullet's window", False)
     stamped: bool = setting("`cmd_vel` is `TwistStamped`, not `Twist`", True)
     goals: bool = setting("hand out one goal after another, until someone else sends one", False)
+    faults: str = setting("sensor faults by name, separated by commas; each of middling size", "")
     furniture_on_map: bool = setting("a generated world's map shows more than its walls", True)
 
 

@@ -7,7 +7,7 @@ import pytest
 from crl_shield import TabularBarrier
 from crl_shield.assured.generative import learn_from_model
 from crl_shield.assured.mdp import FiniteMDP, expected_time_bound, sample_bound
-from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.barrier.tabular import OneStepBarrier
 from crl_shield.support.errors import InputError
 
@@ -179,7 +179,7 @@ def test_a_saved_barrier_goes_on_learning_where_it_was(tmp_path):
     loaded.update(2, 0, 3, 1)
     assert loaded.minimal_budget.ravel().tolist() == [2, 2, 2, 1]
     with pytest.raises(InputError, match="of kind 'tabular', not 'envelope'"):
-        EnvelopeBarrier.load(path)
+        TubeBarrier.load(path)
 
 
 def test_the_lag_counts_the_longest_delay_that_the_agent_can_choose():

@@ -22,7 +22,7 @@ from crl_shield.bags.audit import Audit
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.journal import Journal
 from crl_shield.bags.simulated import Log, header, make, turned, write
-from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.robot.profile import load_profile
 from crl_shield.sim.loop import drive
@@ -288,7 +288,7 @@ def test_a_log_of_a_slippery_floor_tightens_the_barrier(tmp_path, cli):
     assert (
         result["stops"] == 10 and ("forwards", 1.0) in covered and ("turning", 3.0) not in covered
     )
-    shield, tightened = Shield("jackal"), EnvelopeBarrier.load(result["output"])
+    shield, tightened = Shield("jackal"), TubeBarrier.load(result["output"])
     assert (tightened.envelopes() >= shield.barrier.envelopes()).all()
     before, after = (
         on_floor(shield.profile, each, 0.2, 24, 0) for each in (shield.barrier, tightened)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scenes import shipped
 
 from crl_shield.barrier import convex, envelope
-from crl_shield.barrier.envelope import SKID, EnvelopeBarrier, Span
+from crl_shield.barrier.envelope import SKID, TubeBarrier, Span
 from crl_shield.support.archive import BARRIER
 from crl_shield.support.errors import InputError
 
@@ -21,7 +21,7 @@ rngs = st.integers(0, 10**6).map(np.random.default_rng)
 
 
 def blank():
-    return EnvelopeBarrier.untried(shipped().robot, 3, convex.hull(BOX), 0.1)
+    return TubeBarrier.untried(shipped().robot, 3, convex.hull(BOX), 0.1)
 
 
 def arc(distance, turn, steps=20):
@@ -115,7 +115,7 @@ def test_merging_gives_the_same_file_in_any_order(tmp_path):
     barriers[1].lag[5], barriers[2].overhang[0] = 0.2, 0.1
     files = set()
     for order in itertools.permutations([*barriers, barriers[0]]):
-        (union := reduce(EnvelopeBarrier.merged, order)).save(tmp_path / "union.npz")
+        (union := reduce(TubeBarrier.merged, order)).save(tmp_path / "union.npz")
         files.add((tmp_path / "union.npz").read_bytes())
     assert len(files) == 1
     assert (union.seed, union.dead_time) == (1, barriers[2].dead_time)
@@ -138,7 +138,7 @@ def test_the_file_is_versioned_plain_arrays_and_opens_whole(tmp_path):
         header = json.loads(str(arrays["header"]))
         assert all(arrays[name].dtype.kind in "fiU" for name in arrays)
     assert (header["version"], header["kind"], header["robot"]["name"]) == (1, "envelope", "jackal")
-    for name, value in vars(EnvelopeBarrier.load(path)).items():
+    for name, value in vars(TubeBarrier.load(path)).items():
         assert np.array_equal(value, getattr(shipped(), name))
 
 
@@ -158,7 +158,7 @@ def test_the_file_is_versioned_plain_arrays_and_opens_whole(tmp_path):
 def test_impossible_contents_are_refused(tmp_path, change):
     replace(shipped(), **change).save(path := tmp_path / "b.npz")
     with pytest.raises(InputError, match=r"b\.npz: not a valid envelope barrier"):
-        EnvelopeBarrier.load(path)
+        TubeBarrier.load(path)
 
 
 def test_other_files_are_refused_by_name(tmp_path, monkeypatch):
@@ -166,7 +166,7 @@ def test_other_files_are_refused_by_name(tmp_path, monkeypatch):
 
     def refused(message):
         with pytest.raises(InputError, match=message):
-            EnvelopeBarrier.load(path)
+            TubeBarrier.load(path)
 
     refused("No such file")
     np.savez(path, header=np.array([{}], object))
@@ -194,7 +194,7 @@ def test_a_cut_or_damaged_file_is_never_half_read(tmp_path_factory, where, cut):
     content[int(where * len(content))] ^= 0x55
     path.write_bytes(content[: int(where * len(content))] if cut else content)
     try:
-        loaded = EnvelopeBarrier.load(path)
+        loaded = TubeBarrier.load(path)
     except InputError:
         return
     assert np.array_equal(loaded.envelopes(), shipped().envelopes())
@@ -202,7 +202,7 @@ def test_a_cut_or_damaged_file_is_never_half_read(tmp_path_factory, where, cut):
 
 def test_a_new_barrier_records_how_it_was_made(tmp_path):
     replace(blank(), dead_time=0).save(tmp_path / "b.npz")
-    loaded = EnvelopeBarrier.load(tmp_path / "b.npz")
+    loaded = TubeBarrier.load(tmp_path / "b.npz")
     assert (loaded.seed, blank().dead_time, loaded.stops.dtype) == (3, 0.1, np.int64)
 
 
@@ -227,13 +227,13 @@ def test_a_grid_must_rise_through_zero(tmp_path, grid):
     cut = {name: getattr(blank(), name)[:rows] for name in ("sweeps", "turns", "lag", "stops")}
     replace(blank(), turn_rates=np.array(grid, float), **cut).save(tmp_path / "b.npz")
     with pytest.raises(InputError, match=r"must rise symmetrically to limits\.angular"):
-        EnvelopeBarrier.load(tmp_path / "b.npz")
+        TubeBarrier.load(tmp_path / "b.npz")
 
 
 def test_the_digest_follows_the_content_and_shrinking_spares_the_zone(tmp_path):
     barrier, shrunk = shipped(), shipped().shrunk(0.2)
     barrier.having_learned(7).merged(barrier.having_learned(3)).save(tmp_path / "b.npz")
-    loaded = EnvelopeBarrier.load(tmp_path / "b.npz")
+    loaded = TubeBarrier.load(tmp_path / "b.npz")
     assert loaded.learned_seeds == (3, 7)
     assert loaded.digest() == barrier.digest() == barrier.shrunk(0).digest() != shrunk.digest()
     assert shrunk.sweeps - barrier.zone == pytest.approx(0.8 * (barrier.sweeps - barrier.zone))

@@ -16,7 +16,7 @@ import pytest
 from cluster import killing, two_nodes
 from scenes import shipped
 
-from crl_shield.barrier.envelope import EnvelopeBarrier
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.cli.main import main
 from crl_shield.evidence import certify as certifying
 from crl_shield.evidence.certify import Examiner, Job, certify
@@ -66,7 +66,7 @@ def test_a_failure_is_found_saved_learned_from_and_not_used_again(tmp_path, monk
         cli("learn", "jackal", "--barrier", "short.npz", "--from-bag", *bags, "-o", "new.npz")[0]
         == 0
     )
-    learned = EnvelopeBarrier.load("new.npz")
+    learned = TubeBarrier.load("new.npz")
     failures = certify(
         JACKAL, shipped().shrunk(0.5), 1, 0, trials=500, where=RunOptions(1)
     ).failures

@@ -1,5 +1,7 @@
 """What the shield answers."""
 
+import math
+import re
 from enum import Enum
 from itertools import dropwhile
 from typing import NamedTuple
@@ -10,19 +12,27 @@ class Reason(str, Enum):
 
     SAFE = "safe"
     LIMITED = "limited"
+    CONTACT_ALLOWED = "contact_allowed"
     OBSTACLE = "obstacle"
     UNSEEN = "unseen"
     MARKED = "marked"
+    VANISHED = "vanished"
+    DEAD_SECTOR = "dead_sector"
     UNTRIED = "untried"
     # From here on, the output is always a stop.
     STARTING = "starting"
     NO_ODOMETRY = "no_odometry"
     STALE_ODOMETRY = "stale_odometry"
+    LATE_ODOMETRY = "late_odometry"
+    STUCK_ODOMETRY = "stuck_odometry"
     NO_SCAN = "no_scan"
     STALE_SCAN = "stale_scan"
+    LATE_SCAN = "late_scan"
+    FROZEN_SCAN = "frozen_scan"
     INVALID_SCAN = "invalid_scan"
     WRONG_FRAME = "wrong_frame"
     BLIND_LIDAR = "blind_lidar"
+    INVALID_FOOTPRINT = "invalid_footprint"
     OVERSPEED = "overspeed"
     INVALID_COMMAND = "invalid_command"
     COMMAND_TIMEOUT = "command_timeout"
@@ -50,5 +60,20 @@ class Decision(NamedTuple):
     angular: float
     """The turn rate to send, rad/s."""
     reason: Reason
-    margin: float = 0.0
-    """Room left between this command's envelope and the nearest obstacle, m; 0 on a fault."""
+    margin: float = math.nan
+    """The room that a stop from the robot's present motion and this command would leave, beyond
+    the pad, in m. Negative if it lacks room, infinite with nothing near, and NaN on a fault."""
+
+
+class Finding(NamedTuple):
+    """Something wrong with a robot's sensors or wiring, for the diagnostics and `doctor`."""
+
+    fault: str
+    """A short, stable name."""
+    detail: str
+    fix: str
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The same for as long as the finding lasts, though its figures change."""
+        return self.fault, re.sub(r" [\d.]+ ", " ", self.detail)

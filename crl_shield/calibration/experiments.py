@@ -1,0 +1,122 @@
+"""Experiments that end in a stop, on any robot that takes commands and reports odometry."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from crl_shield.messages import Odometry
+from crl_shield.robot.profile import Profile
+from crl_shield.sensing.motion import Motion
+from crl_shield.shield.stops import LONGEST, Stop, StopWatch
+from crl_shield.support.errors import InputError
+
+
+class Backend(Protocol):
+    """A robot on an empty floor."""
+
+    @property
+    def time(self) -> float: ...
+    def command(self, linear: float, angular: float) -> None: ...
+    def run(self, seconds: float) -> Sequence[object]:
+        """Let time pass, and return what the sensors have reported meanwhile."""
+
+
+class Experiments:
+    """`rise` is the time that the robot takes to reach top speed, and `step` its clock's, in s."""
+
+    def __init__(
+        self,
+        robot: Backend,
+        profile: Profile,
+        radius: float,
+        dead_time: float,
+        rise: float,
+        step: float,
+    ) -> None:
+        self._robot, self._dead_time, self._rise = robot, dead_time, rise
+        self._safety, self._limits = profile.shield, profile.limits
+        self._hold = math.ceil(profile.shield.hold / step - 1e-6) * step
+        self._motion = Motion(profile, radius, dead_time)
+        self._watch = StopWatch(profile.shield.hold + step, dead_time)
+        self._run(0.2)
+
+    def _run(self, seconds: float) -> Stop | None:
+        stop = None
+        for reading in self._robot.run(seconds):
+            if isinstance(reading, Odometry):
+                self._motion.measure(reading.stamp, reading)
+                stop = self._watch.measured(self._motion) or stop
+        return stop
+
+    def _send(self, v: float, w: float) -> None:
+        self._robot.command(v, w)
+        self._motion.sent(self._robot.time, v, w)
+
+    def steady(self, v: float, w: float, rng: np.random.Generator) -> Stop:
+        """Reach (v, w), or get as near to it as the robot can without sliding, and stop."""
+        share = abs(v) / self._limits.linear + abs(w) / self._limits.angular
+        run_up = self._dead_time + self._rise * min(share, 1.2) + rng.uniform(0.05, 0.2)
+        end = self._robot.time + run_up
+        self._send(v, w)
+        while self._robot.time < end and not self._motion.measured.sliding:
+            self._run(0.015)
+        return self._stop(v, w)
+
+    def manoeuvre(self, rng: np.random.Generator) -> Stop:
+        """A few commands of one random size, some held for a period and some for long."""
+        size = rng.uniform(0, 1, 2) ** 1.5 * 1.5 * (self._limits.linear, self._limits.angular)
+        limit = np.array([self._limits.linear, self._limits.angular])
+        commands = np.clip(rng.uniform(-size, size, (rng.integers(2, 5), 2)), -limit, limit)
+        commands[:, 0] = np.copysign(
+            commands[:, 0], commands[0, 0] if rng.random() < 0.7 else commands[:, 0]
+        )
+        longest = self._rise
+        if rng.random() < 0.25:  # a long, fast spin, in which sideways slip builds up
+            spin = rng.choice((-1, 1)) * np.minimum(rng.uniform(0.6, 1.3, len(commands)), 1)
+            commands[:, 1], longest = spin * self._limits.angular, 2 * self._rise
+        for v, w in commands[:-1].tolist():
+            self._send(v, w)
+            self._run(self._safety.period + rng.random() ** 2 * longest)
+        return self._stop(*commands[-1].tolist())
+
+    def swerve(self, rng: np.random.Generator) -> Stop:
+        """Speed up, turn hard, and stop at some moment up to when the sideways slip shows."""
+        limits, period = self._limits, self._safety.period
+        shares = np.minimum(rng.uniform((0.5, 0.5, 0.5), 1.4), 1) * rng.choice((-1, 1), 3)
+        v, w = (shares[:2] * (limits.linear, limits.angular)).tolist()
+        self._send(v, w * shares[2] * rng.random() ** 3 / 2)
+        self._run(self._dead_time + self._rise * rng.uniform(0.7, 1.5))
+        self._send(v, w)
+        for _ in range(rng.integers(1, 4 + round(self._rise / period))):
+            self._run(period)
+            if self._motion.measured.sliding:
+                break
+        return self._stop(v, w)
+
+    def pirouette(self, rng: np.random.Generator) -> Stop:
+        """Go from an arc into a spin on the spot, and stop while the body still drifts."""
+        limits, period = self._limits, self._safety.period
+        top_v, top_w = (rng.choice((-1, 1), 2) * (limits.linear, limits.angular)).tolist()
+        self._send(top_v * rng.uniform(0.1, 0.7), top_w * rng.random())
+        self._run(self._dead_time + self._rise * rng.uniform(0.5, 1.5))
+        v, w = top_v * 0.3 * rng.uniform(-1, 1) ** 3, top_w * min(rng.uniform(0.3, 1.2), 1)
+        self._send(v, w)
+        self._run(period + 1.5 * self._rise * rng.random())
+        end = self._robot.time + self._rise
+        while self._motion.measured.sliding and self._robot.time < end:
+            self._run(0.02)
+        return self._stop(v, w)
+
+    def _stop(self, v: float, w: float) -> Stop:
+        """Follow (v, w) for one more period, then brake until the robot rests."""
+        self._send(v, w)
+        self._watch.sent(self._robot.time, (v, w), self._motion.span(), self._motion)
+        self._run(self._hold)
+        self._send(0.0, 0.0)
+        self._watch.braked(self._robot.time)
+        while self._watch.command:
+            if stop := self._run(0.02):
+                return stop
+        raise InputError(f"the robot does not come to rest within {LONGEST} s of braking")

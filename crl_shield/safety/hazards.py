@@ -1,0 +1,64 @@
+"""Hazards: all that sensing knows, in one type. A hazard is a row of an array, and stands for a disc.
+
+At the time t from now, whatever it stands for lies within
+
+    RADIUS + SPREAD · (AGE + t)    of    (X, Y) + (VX, VY) · (AGE + t).
+"""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+from numba import njit
+
+X, Y, RADIUS, TOLERATES, KIND, PADDED, VX, VY, SPREAD, AGE = range(COLUMNS := 10)
+"""RADIUS, in m, holds noise, beam spacing and drift. TOLERATES is the speed in m/s below which the
+robot may touch it. PADDED is 1, or 0 where an escape has put a clearance of its own in RADIUS.
+SPREAD is in m/s. AGE is in s; in a fixed frame it holds the time of the sighting instead."""
+
+CREEP = 0.1
+"""The speed that doubt and allowed contact tolerate, m/s."""
+
+
+class Kind(IntEnum):
+    """What a hazard comes from. It names the reason for a decision, and the check ignores it."""
+
+    OBSTACLE = 0
+    UNSEEN = 1
+    MARKED = 2
+    VANISHED = 3
+    DEAD_SECTOR = 4
+
+
+def still(points: np.ndarray, radius: float, kind: Kind, tolerates: float = 0.0) -> np.ndarray:
+    """Hazards at (n, 2) points that do not move."""
+    hazards = np.zeros((len(points), COLUMNS))
+    hazards[:, :2], hazards[:, RADIUS : PADDED + 1] = points, (radius, tolerates, kind, 1)
+    return hazards
+
+
+@njit(cache=True)
+def around(
+    hazards: np.ndarray, x: float, y: float, yaw: float, now: float, horizon: float
+) -> np.ndarray:
+    """Hazards of a fixed frame as a robot at (x, y, yaw) sees them.
+
+    Those that do not move are left out if they are more than `horizon` m away.
+    """
+    near, count = np.empty((len(hazards), COLUMNS), np.float32), 0
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    for i in range(len(hazards)):
+        dx, dy, vx, vy = hazards[i, X] - x, hazards[i, Y] - y, hazards[i, VX], hazards[i, VY]
+        if (
+            vx
+            or vy
+            or hazards[i, SPREAD]
+            or dx * dx + dy * dy < (horizon + hazards[i, RADIUS]) ** 2
+        ):
+            for column in range(COLUMNS):
+                near[count, column] = hazards[i, column]
+            near[count, X], near[count, Y] = cos * dx + sin * dy, cos * dy - sin * dx
+            near[count, VX], near[count, VY] = cos * vx + sin * vy, cos * vy - sin * vx
+            near[count, AGE] = now - hazards[i, AGE]
+            count += 1
+    return near[:count]

@@ -1,0 +1,239 @@
+"""A rolling map of the space that has been seen free. All other space is a hazard.
+
+Only its edge matters, since the robot cannot reach the rest without crossing that. Cell (i, j) has
+its centre at `(corner + (i, j)) · cell` in the steady frame.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numba import njit
+
+from crl_shield.messages import Pose
+from crl_shield.safety import convex, hazards
+from crl_shield.safety.check import distance
+from crl_shield.safety.hazards import CREEP, Kind
+from crl_shield.sensing.motion import MAX_DRIFT
+from crl_shield.sensing.views import BLIND, SILENT, Plain, View, direction
+
+SIZE, WINDOW = 384, 96
+"""The cells along each side of the map, and the most that are looked at on each side of the robot."""
+UNSEEN, SOLID, LANE, FREE = range(4)
+"""A SOLID cell held a surface that has been forgotten. LANE is the strip ahead of a robot that has
+just started, where a narrow sensor cannot look. The robot may creep through it."""
+Cells = tuple[np.ndarray, np.ndarray, int, int, float, float]
+"""For the compiled code: the states, the variances, the corner, a cell's size, and the variance now."""
+_SIDES = (1, 0), (0, 1), (-1, 0), (0, -1)
+
+
+@dataclass
+class FreeSpace:
+    cell: float
+    """m."""
+    states: np.ndarray = field(default_factory=lambda: np.zeros((SIZE, SIZE), np.int8))
+    variances: np.ndarray = field(default_factory=lambda: np.zeros((SIZE, SIZE), np.float32))
+    """`Motion.variance` when a free cell was last seen."""
+    corner: tuple[int, int] | None = None
+    lane: float = 0.0
+    """Half the width of the lane while any of it is left, m."""
+
+    def __post_init__(self) -> None:
+        if not self.states.shape == self.variances.shape == (SIZE, SIZE):
+            raise ValueError("the map of free space has the wrong shape")
+
+    def cells(self, variance: float) -> Cells:
+        left, bottom = self.corner or (0, 0)
+        return self.states, self.variances, left, bottom, self.cell, variance
+
+    def update(
+        self,
+        view: View,
+        range_max: float,
+        base: Pose,
+        footprint: np.ndarray,
+        margin: float,
+        horizon: float,
+        variance: float,
+        surfaces: np.ndarray,
+        forgotten: np.ndarray,
+    ) -> np.ndarray:
+        """Take in a view, and return the hazards on the edge within `horizon` m of `base`.
+
+        `surfaces` are the hazards that returns show, and `forgotten` the points just given up.
+        """
+        starting = self.corner is None
+        self._follow(base)
+        grid = self.cells(variance)
+        if starting:
+            self._start(grid, view, base, footprint.max(axis=0), margin)
+        elif self.lane:
+            self._leave_lane(grid, base, footprint.max(axis=0))
+        window = min(math.ceil(horizon / self.cell), WINDOW)
+        return _update(grid, tuple(view), range_max, base, footprint, window, surfaces, forgotten)
+
+    def _follow(self, base: Pose) -> None:
+        """Roll the map on, so that the window stays inside it."""
+        here = round(base[0] / self.cell), round(base[1] / self.cell)
+        corner = self.corner or (here[0] - SIZE // 2, here[1] - SIZE // 2)
+        edge, shifts = WINDOW + 2, []
+        for axis in (0, 1):
+            at = here[axis] - corner[axis]
+            shift = at - min(max(at, edge), SIZE - edge)
+            if shift:
+                shift += int(math.copysign(SIZE // 16, shift))
+                self.states, self.variances = (
+                    np.roll(each, -shift, axis) for each in (self.states, self.variances)
+                )
+                new = slice(-shift, None) if shift > 0 else slice(None, -shift)
+                self.states.swapaxes(0, axis)[new] = UNSEEN
+            shifts.append(shift)
+        self.corner = corner[0] + shifts[0], corner[1] + shifts[1]
+
+    def _start(self, grid: Cells, view: View, base: Pose, body: np.ndarray, margin: float) -> None:
+        """The robot is taken to start with its margin free. The edge takes one cell of that back."""
+        _claim(grid, base, body + np.float32(margin + self.cell), UNSEEN, FREE)
+        n = len(view.ranges)
+        bearings = np.remainder(view.first - base[2] + np.arange(n) * math.tau / n, math.tau)
+        blind = np.minimum(bearings, math.tau - bearings)[view.ranges == BLIND]
+        half_view = blind.min(initial=math.pi)
+        if 0.1 < half_view < math.pi / 2:
+            self.lane = float(max(body[convex.LEFT], body[convex.RIGHT])) + margin + 2 * self.cell
+            end = math.dist(view[1:3], base[:2]) + self.lane / math.tan(half_view) + 2 * self.cell
+            _claim(grid, base, _box(0.0, end, self.lane), UNSEEN, LANE)
+
+    def _leave_lane(self, grid: Cells, base: Pose, body: np.ndarray) -> None:
+        _claim(grid, base, _box(0.0, float(body[convex.FRONT]), self.lane), LANE, FREE)
+        self.lane *= bool((self.states == LANE).any())
+
+
+@njit(cache=True)
+def is_free(cells: Cells, x: float, y: float) -> bool:
+    states, _, left, bottom, cell, _ = cells
+    i, j = round(x / cell) - left, round(y / cell) - bottom
+    return 0 <= i < SIZE and 0 <= j < SIZE and states[i, j] == FREE
+
+
+def _box(start: float, end: float, half_width: float) -> np.ndarray:
+    corners = np.array([(x, y) for x in (start, end) for y in (-half_width, half_width)])
+    return convex.hull(corners).astype(np.float32)
+
+
+@njit(cache=True)
+def _claim(grid: Cells, base: Pose, region: np.ndarray, up_to: int, state: int) -> None:
+    """Give `state` to the cells in a region of the base frame that are in the state `up_to`.
+
+    With `up_to` FREE, to all of them.
+    """
+    states, variances, left, bottom, cell, variance = grid
+    cos, sin, reach = math.cos(base[2]), math.sin(base[2]), min(region.max() / cell + 1, WINDOW)
+    at_x, at_y = base[0] / cell - left, base[1] / cell - bottom
+    for i in range(round(at_x - reach), round(at_x + reach) + 1):
+        for j in range(round(at_y - reach), round(at_y + reach) + 1):
+            if states[i, j] != state and (up_to == FREE or states[i, j] == up_to):
+                dx, dy = (i - at_x) * cell, (j - at_y) * cell
+                if distance(region, cos * dx + sin * dy, cos * dy - sin * dx) <= 0:
+                    states[i, j], variances[i, j] = state, variance
+
+
+@njit(cache=True)
+def _update(
+    grid: Cells,
+    now: Plain,
+    range_max: float,
+    base: Pose,
+    footprint: np.ndarray,
+    window: int,
+    surfaces: np.ndarray,
+    forgotten: np.ndarray,
+) -> np.ndarray:
+    states, variances, left, bottom, cell, variance = grid
+    for k in range(len(forgotten)):
+        i, j = round(forgotten[k, 0] / cell) - left, round(forgotten[k, 1] / cell) - bottom
+        if 0 < i < SIZE - 1 and 0 < j < SIZE - 1 and states[i, j] == FREE:
+            states[i, j], variances[i - 1 : i + 2, j - 1 : j + 2] = SOLID, variance
+    for part in footprint:
+        _claim(grid, base, part, FREE, FREE)
+    centre = round(base[0] / cell) - left, round(base[1] / cell) - bottom
+    edge, sights = _flood(grid, now, range_max, centre, window)
+
+    # Where a return lies in or beside a cell, it shows where the free space ends.
+    struck = np.zeros((2 * window + 5, 2 * window + 5), np.bool_)
+    off_x, off_y = window + 2 - centre[0], window + 2 - centre[1]
+    for k in range(len(surfaces)):
+        i = round(surfaces[k, hazards.X] / cell) - left + off_x
+        j = round(surfaces[k, hazards.Y] / cell) - bottom + off_y
+        if 0 < i < len(struck) - 1 and 0 < j < len(struck) - 1:
+            struck[i, j] = True
+    found, count = np.zeros((5 * len(edge), hazards.COLUMNS)), 0
+    for (i, j), sight in zip(edge, sights):  # noqa: B905
+        beside = _any_around(struck, i + off_x, j + off_y)
+        creep = states[i, j] == LANE or (sight < BLIND and states[i, j] != SOLID)
+        kind = Kind.DEAD_SECTOR.value if sight == SILENT else Kind.UNSEEN.value
+        for di, dj in ((0, 0), *_SIDES):
+            radius = 0.0
+            if di or dj:
+                # Out of view, something may begin anywhere between this cell and a free one.
+                if sight > 0 or beside or states[i + di, j + dj] <= max(states[i, j], SOLID):
+                    continue
+                drift = math.sqrt(max(variance - variances[i + di, j + dj], 0.0))
+                radius = min(3 * drift, MAX_DRIFT)
+            elif sight > 0 and beside:
+                continue
+            found[count, hazards.X] = (left + i + di) * cell
+            found[count, hazards.Y] = (bottom + j + dj) * cell
+            found[count, hazards.RADIUS], found[count, hazards.PADDED] = radius, 1
+            found[count, hazards.TOLERATES], found[count, hazards.KIND] = CREEP * creep, kind
+            count += 1
+    return found[:count]
+
+
+@njit(cache=True)
+def _flood(
+    grid: Cells, now: Plain, range_max: float, centre: tuple[int, int], window: int
+) -> tuple[list[tuple[int, int]], list[float]]:
+    """Spread FREE over the cells that rays have passed. Returns the cells on the edge, and for
+    each, how far the view reaches in its direction, or the code that says why it does not."""
+    states, variances, left, bottom, cell, variance = grid
+    view, x, y, first = now
+    off_x, off_y = window - centre[0], window - centre[1]
+    queued = np.zeros((2 * window + 1, 2 * window + 1), np.bool_)
+    waiting = [centre][:0]
+    for i in range(centre[0] - window, centre[0] + window + 1):
+        half = int(math.sqrt(window**2 - (i - centre[0]) ** 2))
+        above, row, below = states[i - 1], states[i], states[i + 1]
+        for j in range(centre[1] - half, centre[1] + half + 1):
+            if row[j] != FREE and max(above[j], below[j], row[j - 1], row[j + 1]) >= LANE:
+                queued[i + off_x, j + off_y] = True
+                waiting.append((i, j))
+    edge, sights = [centre][:0], [0.0][:0]
+    while waiting:
+        i, j = waiting.pop()
+        dx, dy = (left + i) * cell - x, (bottom + j) * cell - y
+        k = math.floor(direction(dx, dy, first, len(view)))
+        # One ray alone may have dropped out, or have passed beside something in the cell.
+        rays = view[k - 1 + len(view) * (k == -len(view))], view[k], view[k + 1], view[k + 2]
+        sight = BLIND if BLIND in rays else min(min(rays), range_max)
+        if sight < 0 or dx * dx + dy * dy >= sight * sight:
+            edge.append((i, j))
+            sights.append(sight)
+            if sight > 0:  # the free cells beside it are in view now
+                for di, dj in _SIDES:
+                    variances[i + di, j + dj] = variance
+            continue
+        states[i, j], variances[i, j] = FREE, variance
+        for di, dj in _SIDES:
+            a, b = i + di, j + dj
+            inside = (a - centre[0]) ** 2 + (b - centre[1]) ** 2 <= window**2
+            if inside and states[a, b] != FREE and not queued[a + off_x, b + off_y]:
+                queued[a + off_x, b + off_y] = True
+                waiting.append((a, b))
+    return edge, sights
+
+
+@njit(cache=True, inline="always")
+def _any_around(flags: np.ndarray, i: int, j: int) -> bool:
+    found = False
+    for a in range(i - 1, i + 2):
+        found |= flags[a, j - 1] | flags[a, j] | flags[a, j + 1]
+    return found

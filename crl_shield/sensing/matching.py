@@ -1,0 +1,123 @@
+"""The lidar's own account of the motion: a view is fitted to the walls of an earlier one.
+
+Wheel encoders do not see a skid, and odometry may be stuck. Where the fit clearly disagrees with
+odometry, the fit counts.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from crl_shield.sensing.views import Plain, direction, is_return
+
+SAMPLES = 90
+"""The directions of a view that are fitted."""
+ROUNDS = 12
+WIDEST, TIGHT = 0.4, 0.04
+"""How far from its wall a point still counts, in the first round and in the last, m."""
+LEAST = 0.006
+"""A smaller correction is noise: the mean distance by which it moves points off their walls, m."""
+PRIOR = 1.0
+"""Odometry weighs as much as so many points, so it decides along a featureless corridor."""
+
+
+@njit(cache=True)
+def walls_of(view: np.ndarray, x: float, y: float, first: float) -> np.ndarray:
+    """Per direction, a point and its wall's unit normal. The normal is 0 where there is no wall."""
+    n = len(view)
+    walls = np.zeros((n, 4))
+    for k in range(n):
+        if is_return(view[k]):
+            angle = first + k * math.tau / n
+            walls[k, 0], walls[k, 1] = x + view[k] * math.cos(angle), y + view[k] * math.sin(angle)
+    for k in range(n):
+        if not is_return(view[k]):
+            continue
+        apart = min(math.ceil(0.08 / view[k] * n / math.tau), n // 16)
+        a, b = k - apart, k + apart - n
+        a, b = a - (not is_return(view[a])), b + (not is_return(view[b]))
+        dx, dy = walls[b, 0] - walls[a, 0], walls[b, 1] - walls[a, 1]
+        length = math.sqrt(dx * dx + dy * dy)
+        bend = dx * (walls[k, 1] - walls[a, 1]) - dy * (walls[k, 0] - walls[a, 0])
+        if is_return(view[a]) and is_return(view[b]) and abs(bend) < 0.03 * length < 0.03:
+            walls[k, 2], walls[k, 3] = -dy / length, dx / length
+    return walls
+
+
+@njit(cache=True)
+def fit(
+    now: Plain,
+    walls: np.ndarray,
+    seen_from: tuple[float, float, float],
+) -> tuple[float, float, float]:
+    """What to add to the view's x, y and `first` so that it lies on the walls; 0 if in doubt.
+
+    `seen_from` are the x, y and `first` of the view that gave the walls.
+    """
+    view, x, y, first = now
+    chosen = [k for k in range(0, len(view), len(view) // SAMPLES + 1) if is_return(view[k])]
+    points = np.empty((len(chosen), 2))
+    for i, k in enumerate(chosen):
+        angle = first + k * math.tau / len(view)
+        points[i, 0], points[i, 1] = view[k] * math.cos(angle), view[k] * math.sin(angle)
+    shift, agreed = np.zeros(3), 0
+    for round_ in range(ROUNDS):
+        scale = max(WIDEST * 0.7**round_, TIGHT)
+        normal, pull, paired, close = _equations(points, x, y, shift, walls, seen_from, scale)
+        if round_ == 0:
+            agreed = close
+        step = _solve(normal + PRIOR * np.eye(3), pull - PRIOR * shift)
+        shift += step
+        if paired < SAMPLES // 6:
+            break
+        if _effect(normal, step) < paired * (LEAST / 3) ** 2 and close > 0.85 * paired:
+            break  # settled
+    # People and doors move too. Most of the scene must agree with the fit, and no less than before.
+    believed = paired >= SAMPLES // 6 and close >= max(0.7 * paired, agreed)
+    if believed and _effect(normal, shift) > paired * LEAST**2:
+        return shift[0], shift[1], shift[2]
+    return 0.0, 0.0, 0.0
+
+
+@njit(cache=True)
+def _equations(
+    points: np.ndarray,
+    x: float,
+    y: float,
+    shift: np.ndarray,
+    walls: np.ndarray,
+    seen_from: tuple[float, float, float],
+    scale: float,
+) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """Least squares for the next step; the points that have a wall; and those that lie on it."""
+    normal, pull, paired, close = np.zeros((3, 3)), np.zeros(3), 0, 0
+    cos, sin = math.cos(shift[2]), math.sin(shift[2])
+    for i in range(len(points)):
+        dx, dy = cos * points[i, 0] - sin * points[i, 1], sin * points[i, 0] + cos * points[i, 1]
+        px, py = x + shift[0] + dx, y + shift[1] + dy
+        k = round(direction(px - seen_from[0], py - seen_from[1], seen_from[2], len(walls)))
+        nx, ny = walls[k, 2], walls[k, 3]
+        error = nx * (walls[k, 0] - px) + ny * (walls[k, 1] - py)
+        if (nx or ny) and abs(error) < 3 * WIDEST:
+            weight = 1 / (1 + (error / scale) ** 2) ** 2
+            slope = nx, ny, ny * dx - nx * dy
+            for a in range(3):
+                pull[a] += weight * slope[a] * error
+                for b in range(3):
+                    normal[a, b] += weight * slope[a] * slope[b]
+            paired, close = paired + 1, close + (abs(error) < TIGHT)
+    return normal, pull, paired, close
+
+
+@njit(cache=True)
+def _effect(normal: np.ndarray, shift: np.ndarray) -> float:
+    """The sum of squares by which `shift` moves the points across their walls, m²."""
+    return float((normal * np.outer(shift, shift)).sum())
+
+
+@njit(cache=True)
+def _solve(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For a symmetric 3 × 3 matrix. numba's own solver would need SciPy on the robot."""
+    inverse = np.cross(matrix[np.array([1, 2, 0])], matrix[np.array([2, 0, 1])])
+    return (inverse * values).sum(axis=1) / (inverse[0] * matrix[0]).sum()

@@ -1,0 +1,199 @@
+"""The robot's motion: where it is, how well that is known, and which velocities may still act.
+
+Poses are in the *steady frame*. It begins as the odometry's, and is then held to the surroundings
+wherever scans show that the wheels have slipped, or odometry jumps.
+"""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+
+from crl_shield.bases.differential import Span, usual_slip
+from crl_shield.messages import ORIGIN, Odometry, Pose, compose, relative
+from crl_shield.robot.profile import Profile
+from crl_shield.safety.check import Slack
+
+HISTORY = 3.0
+"""Seconds of odometry and commands kept, to place a late scan."""
+FRESH = 0.05
+"""The stop tubes were learned with odometry up to this old, s."""
+TOGETHER = 0.005
+"""Commands within this many seconds share one entry, so that a flood costs no more time."""
+UNKNOWN_GAP = 1.5
+"""The seconds that the robot may have driven during a restart or a jump of the clock."""
+OVERSPEED = 1.25
+"""Beyond this multiple of a limit, no stop has been observed."""
+SLIP = 0.02
+"""A smaller correction from the scans says too little about velocity, m at the footprint's rim."""
+SLIP_LASTS = 0.15
+"""How long a slip is taken to go on after the scan that showed it, s."""
+MAX_DRIFT = 0.15
+"""The most that is allowed for drift in what is remembered, m."""
+
+
+@dataclass
+class Motion:
+    profile: Profile
+    radius: float
+    """Of the robot's own body, m."""
+    dead_time: float
+    history: deque[tuple[float, Odometry]] = field(default_factory=deque)
+    """Readings, with the times at which they were taken."""
+    commands: deque[tuple[float, Span]] = field(
+        default_factory=lambda: deque([(-math.inf, Span(0.0, 0.0, 0.0, 0.0))])
+    )
+    last: Odometry | None = None
+    frame: Pose = ORIGIN
+    """The odometry frame's pose in the steady frame."""
+    measured: Span = Span(0.0, 0.0, 0.0, 0.0)
+    """The velocity, less what noise may have added."""
+    overspeed: bool = False
+    slip: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """What the scans add to odometry's linear, angular and lateral velocity."""
+    slip_seen: float = -math.inf
+    slip_ends: float = -math.inf
+    travelled: float = 0.0
+    """By the footprint's rim, m."""
+    variance: float = 0.0
+    """Of the position, summed since the start, m². Differences give the drift between two times."""
+
+    @property
+    def resting(self) -> bool:
+        return not any(self.measured)
+
+    def measure(self, taken: float, odometry: Odometry) -> None:
+        if self.history:
+            before = self.history[-1][1]
+            turn = abs(math.remainder(odometry.yaw - before.yaw, math.tau))
+            moved = math.dist(odometry[:2], before[:2]) + self.radius * turn
+            self.travelled += moved
+            self.variance += self.profile.odometry.drift**2 * moved
+        self.last = odometry
+        self.history.append((taken, odometry))
+        while self.history[0][0] < taken - HISTORY:
+            self.history.popleft()
+        if taken > self.slip_ends:
+            self.slip = (0.0, 0.0, 0.0)
+        self._estimate(odometry)
+
+    def _estimate(self, odometry: Odometry) -> None:
+        limits, (slip_v, slip_w, slip_lateral) = self.profile.limits, self.slip
+        v = _trimmed(odometry.linear + slip_v, limits.linear)
+        w = _trimmed(odometry.angular + slip_w, limits.angular)
+        excess = max(abs(v) / limits.linear, abs(w) / limits.angular)
+        sideways = abs(odometry.lateral + slip_lateral)
+        sliding = sideways > usual_slip(limits.linear, self.radius, abs(w)) or excess > 1
+        self.measured, self.overspeed = Span(v, v, w, w, sliding), excess > OVERSPEED
+
+    def correct(self, time: float, pose: Pose, seconds: float, lasts: float) -> None:
+        """Scans show that the robot was at `pose`, and that the error built up over `seconds`.
+
+        The next scan is due in `lasts` s.
+        """
+        x, y, yaw = relative(self.pose(time), pose)
+        error = math.hypot(x, y) + self.radius * abs(yaw)
+        self.frame = compose(pose, relative(self.reported(time), ORIGIN))
+        self.variance += (error / 10) ** 2
+        if error > SLIP:
+            self.slip, self.slip_seen = (x / seconds, yaw / seconds, y / seconds), time
+            self.slip_ends = self.history[-1][0] + max(lasts, SLIP_LASTS)
+            self._estimate(self.history[-1][1])
+
+    def absorb_jump(self, taken: float, odometry: Odometry, usual_gap: float) -> bool:
+        """If no driving explains this reading, its frame was reset. The steady frame stays put."""
+        if self.last is None:
+            return False
+        limits = self.profile.limits
+        elapsed = abs(taken - self.history[-1][0]) if self.history else UNKNOWN_GAP
+        expected = self.last.moved(elapsed if self.history else 0.0)
+        distance = math.dist(odometry[:2], expected[:2])
+        turn = abs(math.remainder(odometry.yaw - expected[2], math.tau))
+        seconds = elapsed if odometry.stamp else max(elapsed, usual_gap)  # it may come in bursts
+        zeroed = math.hypot(*odometry[:3]) < 0.01 and distance > 0.05
+        too_far = distance > 0.05 + 2 * limits.linear * seconds
+        if not (zeroed or too_far or turn > 0.1 + 2 * limits.angular * seconds):
+            return False
+        self.frame = compose(compose(self.frame, expected), relative(odometry[:3], ORIGIN))
+        self.history.clear()
+        return True
+
+    def _around(self, time: float) -> tuple[tuple[float, Odometry], tuple[float, Odometry]]:
+        """The readings before and after `time`. Outside the history, both are the nearest."""
+        after = self.history[-1]
+        for reading in reversed(self.history):
+            if reading[0] <= time:
+                return reading, after
+            after = reading
+        return after, after
+
+    def reported(self, time: float) -> Pose:
+        """The pose in the odometry's own frame."""
+        (start, before), (end, after) = self._around(time)
+        x, y, yaw = pose = before.moved(time - start)
+        if end == start:
+            return pose
+        # Dead reckoning from both sides, each trusted more the nearer it is.
+        (x1, y1, yaw1), share = after.moved(time - end), (time - start) / (end - start)
+        turn = math.remainder(yaw1 - yaw, math.tau)
+        return x + share * (x1 - x), y + share * (y1 - y), yaw + share * turn
+
+    def pose(self, time: float) -> Pose:
+        return compose(self.frame, self.reported(time))
+
+    def slack(self, time: float) -> Slack:
+        """How far the robot may be from `pose(time)`, for lack of a reading at that time."""
+        (start, before), (end, after) = self._around(time)
+        age = min(abs(time - start), abs(end - time)) - FRESH
+        behind = ahead = turned = 0.0
+        if age > 0:
+            nearest = before if abs(time - start) <= abs(end - time) else after
+            span = self._span_since(start).including(before.linear, before.angular)
+            v_low, v_high, w_low, w_high, _ = span.including(after.linear, after.angular)
+            behind, ahead = age * (nearest.linear - v_low), age * (v_high - nearest.linear)
+            turned = age * max(w_high - nearest.angular, nearest.angular - w_low)
+        if any(self.slip):
+            v, w, _ = (max(time - self.slip_seen, 0.0) * rate for rate in self.slip)
+            behind, ahead, turned = behind + max(-v, 0.0), ahead + max(v, 0.0), turned + abs(w)
+        return behind, ahead, turned
+
+    def sent(self, now: float, v: float, w: float) -> None:
+        when, span = self.commands[-1]
+        if span == (v, v, w, w, False):
+            return
+        if now - when < TOGETHER:
+            self.commands[-1] = when, span.including(v, w)
+        else:
+            self.commands.append((now, Span(v, v, w, w)))
+            if self.commands[1][0] < now - HISTORY:
+                self.commands.popleft()
+
+    def forget_times(self) -> None:
+        """Keep only the last pose, and the command that the base is still following."""
+        self.history.clear()
+        self.commands = deque([(-math.inf, self.commands[-1][1])])
+        self.slip_ends = -math.inf
+
+    def span(self) -> Span:
+        """Of the measured velocity, and of the commands that had not acted when it was measured."""
+        return self._span_since(self.history[-1][0])
+
+    def commanded(self) -> Span:
+        """Of those commands alone."""
+        return self._span_since(self.history[-1][0] if self.history else -math.inf, False)
+
+    def _span_since(self, time: float, measured: bool = True) -> Span:
+        spans, landed = [self.measured] * measured, time - self.dead_time
+        for when, span in reversed(self.commands):
+            spans.append(span)
+            if when <= landed:
+                break
+        v_low, v_high, w_low, w_high, sliding = zip(*spans, strict=True)
+        return Span(min(v_low), max(v_high), min(w_low), max(w_high), sliding[0])
+
+
+def _trimmed(value: float, limit: float) -> float:
+    """Noise must not push a steady velocity into the next cell of the grid.
+
+    Learning sees the same trimmed value, so the tubes cover what is trimmed.
+    """
+    return math.copysign(max(0.97 * abs(value) - 0.005 * limit, 0.0), value)

@@ -1,0 +1,155 @@
+"""Odometry and scans in; hazards, or the reason why there are none to trust, out."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from crl_shield.decision import Reason
+from crl_shield.messages import Odometry, Scan
+from crl_shield.robot.profile import Mount, Profile
+from crl_shield.safety.hazards import COLUMNS
+from crl_shield.sensing import health, surfaces
+from crl_shield.sensing.free_space import WINDOW, FreeSpace
+from crl_shield.sensing.marks import Marks
+from crl_shield.sensing.motion import Motion
+from crl_shield.sensing.stream import LONGEST_WAIT, MAX_DELAY, Stream
+from crl_shield.sensing.tracker import STUCK, LidarTracker
+
+TRACKED = 3.0
+"""Surfaces are followed from at least this far away, m."""
+RETRY = 3.0
+"""How long odometry counts as stuck if it does not change, s."""
+
+
+@dataclass
+class Surroundings:
+    profile: Profile
+    motion: Motion
+    odometry_stream: Stream
+    lidars: list[LidarTracker]
+    marks: Marks
+    free_space: FreeSpace | None = None
+    seen: np.ndarray = field(default_factory=lambda: np.empty((0, COLUMNS)))
+    """The hazards that the lidars have shown or left unseen, in the steady frame."""
+    stuck_until: float = -math.inf
+
+    def __post_init__(self) -> None:
+        if self.seen.shape[1:] != (COLUMNS,) or self.marks.hazards.shape[1:] != (COLUMNS,):
+            raise ValueError("the hazards have the wrong shape")
+
+    @classmethod
+    def unknown(cls, profile: Profile, radius: float, dead_time: float) -> "Surroundings":
+        lidars = [
+            LidarTracker(profile, i, Stream(each.timeout, each.clock_offset, Reason.NO_SCAN))
+            for i, each in enumerate(profile.lidar)
+        ]
+        motion = Motion(profile, radius, dead_time)
+        return cls(profile, motion, _odometry_stream(profile), lidars, Marks(profile))
+
+    def hazards(self) -> np.ndarray:
+        return np.vstack([self.seen, self.marks.hazards]) if self.marks.marks else self.seen
+
+    def forget_times(self) -> None:
+        """Start again as if nothing had arrived yet. What is known of places stays."""
+        self.odometry_stream, self.stuck_until = _odometry_stream(self.profile), -math.inf
+        self.motion.forget_times()
+        for lidar in self.lidars:
+            lidar.forget_times()
+
+    def odometry(self, now: float, odometry: Odometry) -> bool | None:
+        """Returns whether it follows on from the last without a break; None if it is not used."""
+        stream, motion = self.odometry_stream, self.motion
+        if not math.isfinite(sum(odometry)) or (taken := stream.taken(now, odometry.stamp)) is None:
+            return None
+        if stream.delay > MAX_DELAY:
+            stream.silence = Reason.LATE_ODOMETRY
+            return None
+        if motion.last and odometry[:3] != motion.last[:3]:
+            self.stuck_until = -math.inf
+        if jumped := motion.absorb_jump(taken, odometry, stream.gap):
+            # It may have been carried. Surfaces stay, for some are too near to be seen again.
+            self.marks.set([])
+            self.free_space = None
+            for lidar in self.lidars:
+                lidar.forget_times()
+        elif self.marks.marks and motion.history:
+            self.marks.driven(math.dist(odometry[:2], motion.history[-1][1][:2]))
+        continuous = not jumped and now <= stream.expires
+        stream.refresh(Reason.STALE_ODOMETRY)
+        motion.measure(max(taken, motion.history[-1][0]) if motion.history else taken, odometry)
+        return continuous
+
+    def scan(self, now: float, scan: Scan) -> None:
+        self.lidars[scan.lidar].receive(now, scan)
+
+    def mount(self, index: int, mount: Mount, frame: str) -> None:
+        """TF says where a lidar sits. If that is news, what it has shown so far was misplaced."""
+        lidar = self.lidars[index]
+        if not mount.close_to(lidar.tf_mount or lidar.lidar.mount or Mount()):
+            self.lidars[index] = lidar = LidarTracker(self.profile, index, lidar.stream)
+            lidar.forget_times()
+            self.free_space = None
+        lidar.tf_mount, lidar.tf_frame = mount, frame
+
+    def carry(self, now: float, footprint: np.ndarray) -> None:
+        """The footprint has changed. What stood inside the new one is now a part of the robot."""
+        for lidar in self.lidars:
+            lidar.record[health.RETURNS] = 0
+            if self.motion.history:
+                lidar.drop_inside(footprint, self.motion.pose(now), 0.002)
+
+    def look(self, now: float, footprint: np.ndarray, reach: float) -> bool:
+        """Use the scans that wait, for a robot whose stops reach `reach` m. False if there is none."""
+        if now > self.odometry_stream.expires:
+            return False
+        return any([self._look(lidar, now, footprint, reach) for lidar in self.lidars])  # noqa: C419
+
+    def _look(self, lidar: LidarTracker, now: float, footprint: np.ndarray, reach: float) -> bool:
+        if not lidar.waiting:
+            return False
+        motion, top_speed, margin = (
+            self.motion,
+            self.profile.limits.linear,
+            self.profile.shield.margin,
+        )
+        # Hazards are also needed wherever the robot may be by the time that this scan times out.
+        horizon = reach + top_speed * lidar.stream.timeout
+        tracked = max(horizon + top_speed * lidar.stream.delay + 0.3, TRACKED)
+        farthest = reach + top_speed * max(lidar.stream.timeout, LONGEST_WAIT)
+        if self.free_space is None or self.free_space.cell * WINDOW < horizon:
+            self.free_space = FreeSpace(max(min(1.4 * margin, 0.07), 1.25 * farthest / WINDOW))
+        cells = self.free_space.cells(motion.variance)
+        if (forgotten := lidar.take(now, motion, footprint, cells, tracked)) is None:
+            return False
+        if lidar.unreported[1] > STUCK:
+            if any(motion.commanded()):  # a robot that is carried or pushed is not stuck
+                self.stuck_until = now + RETRY
+            lidar.unreported = lidar.unreported[0], 0.0
+        base = motion.pose(now)
+        solid = np.concatenate(
+            [
+                surfaces.as_hazards(each.points, base[0], base[1], horizon, motion.variance)
+                for each in self.lidars
+            ]
+        )
+        edge = self.free_space.update(
+            lidar.view, lidar.range_max, base, footprint, margin, horizon, motion.variance,
+            solid, forgotten,
+        )  # fmt: skip
+        self.seen = np.concatenate([solid, edge])
+        return True
+
+    def fault(self, now: float) -> Reason | None:
+        if problem := self.odometry_stream.problem(now):
+            return problem
+        for lidar in self.lidars:
+            if problem := lidar.stream.problem(now):
+                return problem
+        if now < self.stuck_until:
+            return Reason.STUCK_ODOMETRY
+        return Reason.OVERSPEED if self.motion.overspeed else None
+
+
+def _odometry_stream(profile: Profile) -> Stream:
+    return Stream(profile.odometry.timeout, profile.odometry.clock_offset, Reason.NO_ODOMETRY)

@@ -1,0 +1,260 @@
+"""One lidar over time: from its scans to the surfaces that it has shown, and to its faults."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from crl_shield.decision import Reason
+from crl_shield.messages import Pose, Scan, compose, relative
+from crl_shield.robot.profile import Lidar, Mount, Profile, same_frame
+from crl_shield.sensing import health, matching, surfaces, views
+from crl_shield.sensing.free_space import Cells
+from crl_shield.sensing.motion import FRESH, Motion
+from crl_shield.sensing.stream import MAX_DELAY, Stream
+from crl_shield.sensing.views import View
+
+WALKING = 2.0
+"""The speed at which things are allowed to move between scans, m/s."""
+BLIND_AT_MOST = 0.3
+"""The farthest that a lidar's real minimum range is taken to be, until it has returned nearer, m."""
+MOVED = 0.01
+"""After so much travel, a scan must differ from the one before, m."""
+WELL_PLACED, MISPLACED = 0.005, 0.15
+"""A scan waits for odometry while its pose has more error than the first, and is left out if that
+stays above the second. In m, for a point 1 m away."""
+REFERENCE_LASTS = 0.5
+"""Views are fitted to one reference for so many metres of travel, and twice as many seconds."""
+STUCK = 0.05
+"""Odometry is stuck if it stays the same while scans show the robot driving this far, m."""
+NO_VIEW = View(np.empty(0), 0.0, 0.0, 0.0)
+
+
+@dataclass
+class Reference:
+    """The view that later ones are fitted to."""
+
+    walls: np.ndarray
+    seen_from: Pose
+    time: float
+    travelled: float
+    agreed: float
+    """When the robot's pose last agreed with it."""
+
+    def __post_init__(self) -> None:
+        if self.walls.shape[1:] != (4,) or len(self.walls) < 8:
+            raise ValueError("a reference view has the wrong shape")
+
+
+@dataclass
+class LidarTracker:
+    profile: Profile
+    index: int
+    stream: Stream
+    frame: str = ""
+    """Of the last scan."""
+    tf_mount: Mount | None = None
+    tf_frame: str = ""
+    """Where TF puts the lidar, if it does, and under which name."""
+    waiting: deque[tuple[float, Scan]] = field(default_factory=lambda: deque(maxlen=256))
+    """Scans whose pose is not known yet, each with the time of its last beam."""
+    points: np.ndarray = field(default_factory=lambda: np.empty((0, surfaces.COLUMNS)))
+    record: np.ndarray = field(default_factory=lambda: health.new_record(1))
+    view: View = NO_VIEW
+    viewed: float = -math.inf
+    range_max: float = 0.0
+    reference: Reference | None = None
+    last_ranges: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+    last_changed: float = 0.0
+    """`Motion.travelled` when the ranges last changed."""
+    nearest: float = math.inf
+    """The nearest believed return so far, m."""
+    range_min: float = 0.0
+    specks: float = 0.0
+    """Returns per scan that were not there a second time."""
+    unreported: tuple[Pose, float] = ((0.0, 0.0, 0.0), 0.0)
+    """What odometry last reported, and how far scans have moved the robot since then, m."""
+
+    def __post_init__(self) -> None:
+        shapes = self.points.shape[1:], len(self.record), self.record.ndim, self.view.ranges.ndim
+        small = 0 < len(self.view.ranges) < 8 or not self.record.size
+        finite = np.isfinite(self.points).all() and math.isfinite(sum(self.view[1:]))
+        if shapes != ((surfaces.COLUMNS,), health.ROWS, 2, 1) or small or not finite:
+            raise ValueError("a lidar's arrays are not usable")
+
+    @property
+    def lidar(self) -> Lidar:
+        return self.profile.lidar[self.index]
+
+    @property
+    def placement(self) -> tuple[float, float, float, float]:
+        return (self.tf_mount or self.lidar.mount or Mount()).placement
+
+    @property
+    def sees_from(self) -> float:
+        return max(self.range_min, min(self.nearest, BLIND_AT_MOST))
+
+    def receive(self, now: float, scan: Scan) -> None:
+        stream, self.frame = self.stream, scan.frame
+        if not views.well_formed(scan):
+            stream.fault = Reason.INVALID_SCAN
+        elif not same_frame(scan.frame, self.tf_frame or self.lidar.frame):
+            stream.fault = Reason.WRONG_FRAME
+        elif (taken := stream.taken(now, scan.stamp)) is None:
+            return
+        elif stream.delay > MAX_DELAY + max(_duration(scan), 0.0):
+            stream.silence = Reason.LATE_SCAN
+        else:
+            # No beam was taken after the scan arrived, whatever its stamp says.
+            ended = min(taken + max(_duration(scan), 0.0), now)
+            self.waiting.append((ended, scan._replace(ranges=np.array(scan.ranges, np.float32))))
+
+    def take(
+        self, now: float, motion: Motion, footprint: np.ndarray, cells: Cells, horizon: float
+    ) -> np.ndarray | None:
+        """Use the newest scan whose pose is known, if any. Returns the points that it gives up."""
+        for i in reversed(range(len(self.waiting))):
+            time, scan = self.waiting[i]
+            behind, ahead, turned = motion.slack(time)
+            error = max(behind, ahead) + turned
+            limit = MISPLACED if time <= motion.history[-1][0] + FRESH else WELL_PLACED
+            if error <= limit and now - time <= MAX_DELAY + self.stream.timeout:
+                for _ in range(i + 1):
+                    self.waiting.popleft()
+                errors = max(behind, ahead), turned
+                return self._use(time, scan, errors, motion, footprint, cells, horizon)
+        return None
+
+    def _use(
+        self,
+        time: float,
+        scan: Scan,
+        errors: tuple[float, float],
+        motion: Motion,
+        footprint: np.ndarray,
+        cells: Cells,
+        horizon: float,
+    ) -> np.ndarray | None:
+        lidar, (x, y, yaw, sense) = self.lidar, self.placement
+        self.range_min = max(float(scan.range_min), lidar.range_min)
+        too_close = max(float(scan.range_min) or self.range_min, 2 * views.ERROR_CODES)
+        ranges, beams, first = views.read(
+            scan.ranges,
+            float(yaw + sense * scan.angle_min),
+            float(sense * scan.angle_increment),
+            too_close,
+            float(scan.range_max),
+            _masked_beams(lidar, scan),
+        )
+        if not 0.9 <= len(ranges) / self.record.shape[1] <= 1.1:
+            self.record = health.new_record(len(ranges))
+        new_parts = health.mask_own_parts(ranges, x, y, first, footprint, lidar.noise, self.record)
+        sighted, covered = views.count_returns(ranges, too_close)
+        if not sighted and (covered or not lidar.open_field):
+            self.stream.fault = Reason.BLIND_LIDAR
+            return None
+        if sighted and self._is_frozen(scan, motion):
+            self.stream.silence = Reason.FROZEN_SCAN
+            return None
+        self.stream.refresh(Reason.STALE_SCAN)
+
+        ranges, source = self._straightened(ranges, beams, first, time, scan, motion)
+        view = self._fitted(ranges, (x, y, first), time, motion)
+        if new_parts:
+            self.drop_inside(footprint, motion.pose(time), 0.002)
+        stride = 0.15 + WALKING * min(time - self.viewed, 0.3)
+        look = surfaces.Look(
+            time, motion.variance, lidar.noise, too_close, self.range_min, self.sees_from,
+            horizon, stride, *errors, self._evidence_needed(),
+        )  # fmt: skip
+        self.points, forgotten, moved, specks = surfaces.update(
+            self.points, tuple(view), tuple(self.view), cells, tuple(look)
+        )
+        self.specks += (specks - self.specks) * (0.25 if specks > self.specks else 0.02)
+        self.nearest = min(self.nearest, views.nearest_return(ranges, too_close))
+        self.range_max = float(scan.range_max)
+        if not lidar.open_field:
+            near, far = self.sees_from + 2 * surfaces.FRINGE, 0.8 * self.range_max
+            vanished = health.count_vanished(
+                tuple(view), tuple(self.view), near, far, moved, stride
+            )
+            health.mark_silent(ranges, source, vanished, self.record)
+        self.view, self.viewed = view, time
+        return forgotten
+
+    def drop_inside(self, footprint: np.ndarray, base: Pose, depth: float) -> None:
+        """Drop what a part of the robot has returned before it was known to be one."""
+        self.points = self.points[surfaces.outside(self.points, footprint, base, depth)]
+
+    def _evidence_needed(self) -> float:
+        """The more specks there are, the more of them fall together by chance."""
+        return 2.0 + (self.specks > 0.05) + (self.specks > 0.6) + 2 * (self.specks > 1.2)
+
+    def _is_frozen(self, scan: Scan, motion: Motion) -> bool:
+        if scan.ranges.tobytes() != self.last_ranges.tobytes():
+            self.last_ranges, self.last_changed = scan.ranges, motion.travelled
+        return motion.travelled - self.last_changed > MOVED
+
+    def _straightened(
+        self,
+        ranges: np.ndarray,
+        beams: np.ndarray,
+        first: float,
+        time: float,
+        scan: Scan,
+        motion: Motion,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The view from the pose at the last beam's time, and where each direction came from."""
+        duration, mount = _duration(scan), (*self.placement[:2], 0.0)
+        if duration:
+            ages = np.linspace(abs(duration), 0, 5)[:: 1 if duration > 0 else -1].tolist()
+            last = compose(motion.reported(time), mount)
+            poses = [relative(last, compose(motion.reported(time - age), mount)) for age in ages]
+            if max(map(abs, (*poses[0], *poses[2], *poses[4]))) > 0.002:
+                return views.straighten(ranges, beams, first, np.array(poses), len(scan.ranges))
+        return ranges, np.arange(len(ranges))
+
+    def _fitted(self, ranges: np.ndarray, mount: Pose, time: float, motion: Motion) -> View:
+        """The view in the steady frame. If it does not lie on the reference, the robot slipped."""
+        view, reference = View(ranges, *compose(motion.pose(time), mount)), self.reference
+        if reference and 0 < time - reference.time < 4 * REFERENCE_LASTS:
+            dx, dy, turn = matching.fit(tuple(view), reference.walls, reference.seen_from)
+            if dx or dy or turn:
+                view = View(ranges, view.x + dx, view.y + dy, view.first + turn)
+                pose = compose(view[1:], relative(mount, (0.0, 0.0, 0.0)))
+                seconds = max(time - reference.agreed, 0.01)
+                motion.correct(time, pose, seconds, 1.5 * self.stream.gap)
+                reference.agreed = time
+                reported, distance = motion.history[-1][1][:3], math.hypot(dx, dy) + abs(turn) / 2
+                since = self.unreported[1] if self.unreported[0] == reported else 0.0
+                self.unreported = reported, since + distance
+            if (
+                math.dist(view[1:3], reference.seen_from[:2]) < REFERENCE_LASTS
+                and motion.travelled - reference.travelled < REFERENCE_LASTS
+                and time - reference.time < 2 * REFERENCE_LASTS
+            ):
+                return view
+        self.reference = Reference(matching.walls_of(*view), view[1:], time, motion.travelled, time)
+        return view
+
+    def forget_times(self) -> None:
+        self.stream = Stream(self.lidar.timeout, self.lidar.clock_offset, Reason.NO_SCAN)
+        self.waiting.clear()
+        self.reference, self.viewed = None, -math.inf
+
+
+def _duration(scan: Scan) -> float:
+    """From the first beam to the last, s. A value that no lidar has is taken for unknown."""
+    duration = float(scan.time_increment) * (len(scan.ranges) - 1)
+    return duration if abs(duration) <= 1 else 0.0
+
+
+def _masked_beams(lidar: Lidar, scan: Scan) -> np.ndarray:
+    """The profile's masks, as [from, to] pairs of beam numbers."""
+    if not lidar.masked:
+        return _NO_MASKS
+    return np.sort((np.array(lidar.masked) - scan.angle_min) / scan.angle_increment, axis=1)
+
+
+_NO_MASKS = np.empty((0, 2))

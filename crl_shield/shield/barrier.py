@@ -1,0 +1,197 @@
+"""A robot's barrier: its stop tubes, how sure it is of each, and what it has learned from damage.
+
+It holds no footprint. Learned values only ever grow.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crl_shield.bases.differential import SKID, Grid
+from crl_shield.safety.convex import DIRECTIONS
+from crl_shield.safety.tubes import LEVERS, TICKS, Tubes, rates_of, rounded_up
+from crl_shield.shield import migration
+from crl_shield.shield.stops import Stop
+from crl_shield.support.archive import ROBOT_BARRIER
+from crl_shield.support.errors import InputError
+
+KINDS = ("tubes", "envelope")
+"""In the file's header: of version 2, and of version 1."""
+EVIDENCE = 8
+"""Stops observed in a cell before it counts as tried."""
+LEARNED = ("reach", "turn", "rates", "stops", "lag", "probed", "overhang")
+
+
+@dataclass(eq=False)
+class TubeBarrier:
+    robot: dict[str, Any]
+    """What it was learned for."""
+    seed: int
+    dead_time: float
+    """The longest delay seen between a command and the first motion, s."""
+    radius: float
+    """The distance from the base frame at which speeds and skids were judged while learning, m."""
+    speeds: np.ndarray
+    turn_rates: np.ndarray
+    reach: np.ndarray
+    turn: np.ndarray
+    rates: np.ndarray
+    """These three are the `Tubes` of the stops seen, one per row of the `Grid`."""
+    stops: np.ndarray
+    """Per row, the number of stops observed."""
+    lag: np.ndarray
+    """Per row, how much longer than that the robot is taken to keep moving, s."""
+    probed: np.ndarray
+    """The support of where probing found damage, if the profile's outline misses any; else 0, m."""
+    overhang: np.ndarray
+    """How far beyond the robot's outline it has been damaged while driving, per direction, m."""
+    learned_seeds: tuple[int, ...] = ()
+    """Of the runs of `certify` whose failures it has learned from, and which prove nothing now."""
+
+    @classmethod
+    def untried(
+        cls, robot: dict[str, Any], seed: int, dead_time: float, radius: float
+    ) -> "TubeBarrier":
+        grid = Grid.up_to(robot["limits.linear"], robot["limits.angular"])
+        per_row = np.zeros(grid.size, np.int64), np.zeros(grid.size)
+        outline = np.zeros(DIRECTIONS), np.zeros(DIRECTIONS)
+        return cls(
+            robot, seed, dead_time, radius, *grid, *Tubes.at_rest(grid.size), *per_row, *outline
+        )
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.speeds, self.turn_rates)
+
+    @property
+    def observed(self) -> Tubes:
+        return Tubes(self.reach, self.turn, self.rates)
+
+    def tubes(self) -> Tubes:
+        """With the lag."""
+        if not self.lag.any():
+            return self.observed
+        v, w = (np.append(values, 0.0) for values in self.grid.velocities())
+        tubes = self.observed.delayed(v, w, self.lag)
+        tubes.reach[SKID] += rounded_up(self.lag[SKID] * self.speeds[-1])  # in any direction
+        return tubes
+
+    def tried(self) -> np.ndarray:
+        tried = self.stops >= EVIDENCE
+        tried[(len(tried) - 1) // 2] = True  # standing still needs no evidence
+        return tried
+
+    def copy(self) -> "TubeBarrier":
+        return replace(self, **{name: getattr(self, name).copy() for name in LEARNED})
+
+    def shrunk(self, share: float) -> "TubeBarrier":
+        """Stops that are shorter by this share. A control for `certify`."""
+        names = ("reach", "turn", "lag")
+        return replace(self.copy(), **{name: getattr(self, name) * (1 - share) for name in names})
+
+    def cover(self, stop: Stop, row: int | None = None) -> float:
+        """Widen the tubes so that they hold a stop. Returns what they lacked, m.
+
+        A stop from the steady velocity of one `row` goes to that row, and is evidence for it.
+        """
+        steady, rows = row is not None, self.grid.rows(stop.span)
+        if row is None:
+            row = self.grid.row_to_widen(stop.span, stop.path[-1])
+        else:
+            rows = np.array([row])
+        self.stops[row] += steady or stop.span.sliding
+        overruns = self.observed.overruns(rows, stop.path, self.radius)
+        if overruns.any():
+            self.observed.cover_poses(row, stop.path[overruns > 0])
+        linear, angular, lateral = stop.velocities.T
+        rates = rates_of(stop.times, np.column_stack([np.hypot(linear, lateral), abs(angular)]))
+        lacking = np.where(rates > self.rates[rows].max(axis=0), rates, 0)
+        widened = np.maximum(self.rates[row], lacking)
+        self.rates[row] = np.maximum.accumulate(widened[::-1])[::-1]
+        return float(overruns.max())
+
+    def check_robot(self, robot: Mapping[str, Any]) -> None:
+        """Raise unless it was learned for `robot`."""
+        differences = [
+            f"{key} is {robot.get(key)} here and was {value}"
+            for key, value in self.robot.items()
+            if robot.get(key) != value
+        ]
+        if differences:
+            raise InputError(
+                f"the barrier was learned for another robot ({self.robot['name']}): "
+                f"{'; '.join(differences)}. Run `crl-shield learn` for this one"
+            )
+
+    def merged(self, other: "TubeBarrier") -> "TubeBarrier":
+        """The union: it forbids what either has seen to be unsafe, in any order of merging."""
+        other.check_robot(self.robot)
+        if other.reach.shape != self.reach.shape:
+            raise InputError("the barriers have different velocity grids")
+        union = {name: np.maximum(getattr(self, name), getattr(other, name)) for name in LEARNED}
+        dead_time = max(self.dead_time, other.dead_time)
+        union |= {"seed": min(self.seed, other.seed), "dead_time": dead_time}
+        union["radius"] = max(self.radius, other.radius)
+        return replace(self, **union).having_learned(*other.learned_seeds)
+
+    def having_learned(self, *seeds: int) -> "TubeBarrier":
+        return replace(self, learned_seeds=tuple(sorted({*self.learned_seeds, *seeds})))
+
+    def digest(self) -> str:
+        """SHA-256 of all that it holds, however it has been stored."""
+        digest = hashlib.sha256(
+            json.dumps([self.robot, self.dead_time, self.radius], sort_keys=True).encode()
+        )
+        for name in ("speeds", "turn_rates", *LEARNED):
+            digest.update((getattr(self, name).astype("<f8") + 0.0).tobytes())  # −0 is 0
+        return digest.hexdigest()
+
+    def save(self, path: str | Path) -> None:
+        header = {"robot": self.robot, "seed": self.seed, "dead_time": self.dead_time}
+        header["radius"] = self.radius
+        header |= {"learned_seeds": self.learned_seeds} if self.learned_seeds else {}
+        arrays = {name: getattr(self, name) + 0 for name in ("speeds", "turn_rates", *LEARNED)}
+        ROBOT_BARRIER.write(Path(path), KINDS[0], header, arrays)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "TubeBarrier":
+        header, arrays = ROBOT_BARRIER.read(Path(path), *KINDS)
+        try:
+            if header["version"] == 1:
+                header["radius"] = float(arrays["zone"].max())
+                arrays = migration.from_envelopes(**arrays)
+            about = header["robot"], header["seed"], header["dead_time"], header["radius"]
+            barrier = cls(*about, **arrays, learned_seeds=())
+            barrier.check_values()
+            return barrier.having_learned(*map(int, header.get("learned_seeds", ())))
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: not a valid barrier for a robot ({error})") from error
+
+    def check_values(self) -> None:
+        """The compiled check indexes without bounds checks, so nothing odd may get that far."""
+        rows, ring = self.grid.size, (DIRECTIONS,)
+        shapes = (
+            (rows, len(LEVERS), *ring),
+            (rows, 2),
+            (rows, TICKS, 2),
+            (rows,),
+            (rows,),
+            ring,
+            ring,
+        )
+        for name, shape in zip(LEARNED, shapes, strict=True):
+            array = getattr(self, name)
+            most = np.inf if name == "stops" else migration.LARGEST
+            if array.shape != shape or not ((array >= 0) & (array < most)).all():
+                raise ValueError(f"{name} must be from 0 to {most:g}, and of shape {shape}")
+        for grid, limit in ((self.speeds, "limits.linear"), (self.turn_rates, "limits.angular")):
+            rising = grid.ndim == 1 and len(grid) % 2 and (np.diff(grid) > 0).all()
+            if not (rising and (grid == -grid[::-1]).all() and grid[-1] == self.robot[limit]):
+                raise ValueError(f"the grid must rise symmetrically to {limit}")
+        if not (0 <= self.dead_time < 10 and 0 <= self.radius < 10 and "name" in self.robot):
+            raise ValueError("the header lacks the dead time, the radius or the robot's name")

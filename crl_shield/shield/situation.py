@@ -1,0 +1,34 @@
+"""All that one decision rests on, and the check as the shield calls it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from crl_shield.bases.differential import Span
+from crl_shield.messages import Command
+from crl_shield.safety import check
+from crl_shield.shield.tables import Tables
+
+
+class Situation(NamedTuple):
+    tables: Tables
+    margin: float
+    hazards: np.ndarray
+    """In the base frame."""
+    span: Span
+    """The motion that the robot is committed to, whatever is sent now."""
+    slack: check.Slack
+    velocity: Command
+    """As odometry last reported it."""
+    blind_time: float
+    """For how long the robot usually goes without fresh odometry, s."""
+
+    def room(self, command: Command) -> tuple[float, int]:
+        """`check.room` for every stop that this command could lead to. Positive is safe."""
+        tables, span = self.tables, self.span.including(*command)
+        speed = math.inf if span.sliding else span.speed(tables.radius)
+        rows = tables.grid.rows(span)
+        return check.room(
+            *tables.sweeps, rows, speed, self.slack, self.hazards, self.margin, math.inf
+        )

@@ -1,0 +1,106 @@
+"""What a shield shows of itself, as plain values. Nothing outside it looks at its parts."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from crl_shield.messages import ORIGIN, Command, Odometry, Pose, compose, relative
+from crl_shield.safety import check
+from crl_shield.safety.hazards import KIND, PADDED, Kind
+from crl_shield.sensing.marks import Mark
+from crl_shield.shield.situation import Situation
+from crl_shield.shield.state import State
+
+
+class Latches(NamedTuple):
+    emergency_stop: bool
+    damage: int
+    damage_budget: int
+    learning: bool
+    marks: list[Mark]
+    """In the odometry frame."""
+    position: tuple[float, float] | None
+    """Where odometry last put the robot. After a restart, it shows whether that frame still stands."""
+
+    @classmethod
+    def of(cls, state: State) -> "Latches":
+        supervisor, motion = state.supervisor, state.surroundings.motion
+        marks = _moved(state.surroundings.marks.marks, relative(motion.frame, ORIGIN))
+        damage = supervisor.damage_count, supervisor.damage_budget
+        position = (motion.last.x, motion.last.y) if motion.last else None
+        return cls(supervisor.emergency_stop, *damage, state.learning, marks, position)
+
+    def put_into(self, state: State) -> None:
+        supervisor, motion = state.supervisor, state.surroundings.motion
+        if self.marks != Latches.of(state).marks:
+            state.surroundings.marks.set(_moved(self.marks, motion.frame))
+        if self.position and not motion.last:
+            motion.last = Odometry(*self.position, 0.0, 0.0, 0.0)
+        if self[:3] != Latches.of(state)[:3]:
+            supervisor.commanded_at = -math.inf
+        supervisor.emergency_stop, supervisor.damage_count = self.emergency_stop, self.damage
+        supervisor.damage_budget, state.learning = self.damage_budget, self.learning
+
+
+def _moved(marks: list[Mark], frame: Pose) -> list[Mark]:
+    return [Mark(*compose(frame, mark[:3]), *mark[3:]) for mark in marks]
+
+
+class Status(NamedTuple):
+    resting: bool
+    stopping: bool
+    """The robot may still be following a moving command."""
+    escaping: bool
+    odometry: Odometry | None
+    """The last that was used."""
+    skews: list[float]
+    """Of the odometry's clock, then of each lidar's, s."""
+    timeouts: list[float]
+    """In the same order, s."""
+
+    @classmethod
+    def of(cls, state: State) -> "Status":
+        around = state.surroundings
+        streams = [around.odometry_stream, *(lidar.stream for lidar in around.lidars)]
+        return cls(
+            around.motion.resting,
+            state.watch.command is not None,
+            state.escape.start is not None,
+            around.motion.last,
+            [stream.skew for stream in streams],
+            [stream.timeout for stream in streams],
+        )
+
+
+class Scene(NamedTuple):
+    """Regions are supports, one for each part of the footprint. All is in the base frame."""
+
+    pose: Pose
+    """Of the base frame in the odometry frame."""
+    footprint: np.ndarray
+    needed: np.ndarray
+    """What a stop needs, pad included. Empty if it is untried."""
+    ahead: np.ndarray
+    """The same with the room that the selector wants for driving on."""
+    hits: np.ndarray
+    """(n, 2) points that a lidar has returned."""
+    hidden: np.ndarray
+    """(n, 2) other hazards: marks, vanished surfaces, and the edge of what has been seen."""
+
+    @classmethod
+    def of(cls, situation: Situation, pose: Pose, command: Command) -> "Scene":
+        tables, span = situation.tables, situation.span.including(*command)
+        rows, parts = tables.grid.rows(span), tables.sweeps.parts
+        own = tables.grid.rows(span._make((command[0], command[0], command[1], command[1], False)))
+        needed = tables.sweeps.regions[:, rows].max(axis=1)
+        ahead = np.maximum(needed, tables.ahead[:, own].max(axis=1))
+        if np.isinf(ahead).any():
+            needed = ahead = needed[:0]
+        for i in range(len(needed)):
+            for region in needed[i], ahead[i]:
+                region += check.pad(region, parts[i], situation.margin)
+                check.loosen(region, situation.slack)
+        hazards = situation.hazards[situation.hazards[:, PADDED] > 0].astype(float)
+        returned = hazards[:, KIND] == Kind.OBSTACLE
+        return cls(pose, parts, needed, ahead, hazards[returned, :2], hazards[~returned, :2])

@@ -1,0 +1,36 @@
+"""Compiling every kernel at start-up, and not in the middle of the first drive."""
+
+import math
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from crl_shield.messages import ORIGIN, Odometry, Scan
+from crl_shield.safety.tubes import Tubes
+from crl_shield.sensing import averaging, health, matching, surfaces, views
+
+if TYPE_CHECKING:
+    from crl_shield.shield.core import Shield
+
+
+def warm_up(shield: "Shield") -> None:
+    """A short drive for what every decision uses. The shield has to be reset afterwards."""
+    _rarely_used()
+    shield.odometry(0.0, Odometry(0.0, 0.0, 0.0, 0.0, 0.0))
+    for lidar in range(len(shield.profile.lidar)):
+        shield.scan(0.0, Scan(np.full(100, 8.0), 0.0, math.tau / 100, 0.1, 9.0, lidar=lidar))
+    shield.filter(0.0, 0.01, 0.0)
+    shield.scene(0.0)
+
+
+@cache
+def _rarely_used() -> None:
+    view, points = (np.ones(100), *ORIGIN), np.ones((1, 2))
+    views.straighten(view[0], np.zeros(100, np.int32), 0.0, np.zeros((5, 3)), 100)
+    matching.fit(view, matching.walls_of(*view), ORIGIN)
+    health.count_vanished(view, view, 0.0, 1.0, points, 0.0)
+    no_parts = np.empty((0, 128), np.float32)
+    surfaces.outside(np.empty((0, surfaces.COLUMNS)), no_parts, ORIGIN, 0.0)
+    averaging.explained(points, 0.0, 0.0, 0.01, *averaging.average(points, 0.0, 0.0, 0.01))
+    Tubes.at_rest(1).overruns(np.zeros(1, np.int64), np.zeros((2, 3)), 1.0)

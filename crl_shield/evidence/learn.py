@@ -19,7 +19,8 @@ from crl_shield.evidence.workers import RunOptions, WorkerPool
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Conditions, Profile, as_values
 from crl_shield.safety import convex
-from crl_shield.safety.tubes import rounded_up
+from crl_shield.safety.footprint import sweep
+from crl_shield.safety.tubes import Tubes, rounded_up
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.stops import LONGEST, Stop
 from crl_shield.shield.tables import outline_of
@@ -179,13 +180,23 @@ def learn(
         reserve = np.zeros(grid.size)
         for batch, packed in zip(batches, results, strict=True):
             for row, stop in itertools.zip_longest(batch.rows, _unpacked(packed)):
-                surprise = barrier.cover(stop, row) - JITTER
+                if batch.late and (surprise := _surprise(barrier, zone, stop)) > 0:
+                    reserve = np.maximum(reserve, surprise * alike(grid, radius, stop.span))
+                barrier.cover(stop, row)
                 if row is not None and stop.span.sliding:
                     barrier.cover(stop, SKID)
-                elif batch.late and surprise > 0:
-                    reserve = np.maximum(reserve, surprise * alike(grid, radius, stop.span))
     barrier.reach += rounded_up(reserve)[:, None, None]
     return barrier
+
+
+def _surprise(barrier: TubeBarrier, body: np.ndarray, stop: Stop) -> float:
+    """By how much the robot's body overran the tubes so far, beyond JITTER, m."""
+    rows = barrier.grid.rows(stop.span)
+    if not barrier.observed.overruns(rows, stop.path, barrier.radius).any():
+        return 0.0
+    tubes = Tubes._make(bounds[rows] for bounds in barrier.observed)
+    sweeps = sweep(body[None], tubes, np.ones(len(rows), bool))
+    return float(stop.overrun(sweeps, np.arange(len(rows))).max()) - JITTER
 
 
 def alike(grid: Grid, radius: float, span: Span) -> np.ndarray:

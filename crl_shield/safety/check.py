@@ -6,19 +6,20 @@ of every hazard h for as long as the robot is not slower than h tolerates:
     distance(footprint at T(t), h.position + h.velocity · (h.age + t))
         > pad(T) + h.radius + h.spread · (h.age + t)
 
-    pad(T) = min(margin, (margin + travel(T)) / 4)
+    pad(T) = margin / 4 + min(3/4 · margin, travel(T) / 4, 3 · travel(T) in that direction)
 
 Braking may always be sent. It follows the tube of the last command that passed, and that tube was
 clear. So, by induction over the commands, the robot touches nothing faster than it tolerates, if:
 
-1. Stops stay in their tubes, to within the pad, and are no faster than the velocities they start
-   from. Online learning watches every stop, and `overspeed` stops a robot beyond any tube.
+1. Stops stay in their tubes, to within the pad, and a command that is slower than a hazard
+   tolerates slows the robot to that speed as braking would. Online learning watches every stop,
+   and `overspeed` stops a robot that is beyond any tube.
 2. The footprint holds the robot. Damage beside a surface enlarges it.
 3. The hazards cover all that is solid. Space counts as a hazard until a ray has shown it free, a
    sensor that cannot be believed is a fault, and damage that no hazard explains leaves a mark.
 4. The next decision comes within one and a half periods.
 
-The pad grows with the stop's travel, as tracking errors do. It does not depend on the present
+The pad grows with the stop's travel, as tracking errors do, and not behind the robot. It does not depend on the present
 clearance, so a controller that keeps asking cannot wear it down.
 
 This is the hard barrier B^π of the fallback policy π = brake, with one term per hazard, after
@@ -34,6 +35,8 @@ from crl_shield.safety.convex import BACK, DIRECTIONS, FRONT, LEFT, NORMALS, RIG
 from crl_shield.safety.hazards import AGE, PADDED, RADIUS, SPREAD, TOLERATES, VX, VY, X, Y
 from crl_shield.safety.tubes import TICK, TICKS
 
+STRAYING = 3.0
+"""In each direction, the pad grows this many times as fast as the stop strays that way."""
 NOTHING, UNTRIED = -1, -2
 """In place of a hazard's index: none is near; a tube has no evidence."""
 Slack = tuple[float, float, float]
@@ -59,41 +62,43 @@ def room(
     """The least by which the rule holds, in m, and the hazard where it does. Positive is safe.
 
     The first three arguments are a `Sweeps`. `rows` are the tubes that the command could lead to,
-    `speed` bounds the footprint's speed on them, and `hazards` are in the base frame. More room
-    than `enough` is not worked out.
+    `speed` is that of the footprint's fastest point under the command, and `hazards` are in the
+    base frame. More room than `enough` is not worked out.
     """
     least, culprit = enough, NOTHING
     for part in range(len(parts)):
-        swept = joined(regions[part], rows)
-        if swept[FRONT] == np.inf:
+        bare = joined(regions[part], rows)
+        if bare[FRONT] == np.inf:
             return -np.inf, UNTRIED
-        padding = pad(swept, parts[part], margin)
-        loosen(swept, slack)
+        padded = with_pad(bare, parts[part], margin)
+        loosen(bare, slack)
+        loosen(padded, slack)
+        front, back, left, right = padded[FRONT], padded[BACK], padded[LEFT], padded[RIGHT]
         for i in range(len(hazards)):
+            x, y, radius = hazards[i, X], hazards[i, Y], hazards[i, RADIUS]
             if speed < hazards[i, TOLERATES]:
                 continue
-            keep = padding * hazards[i, PADDED] + hazards[i, RADIUS]
-            x, y = hazards[i, X], hazards[i, Y]
             if hazards[i, VX] or hazards[i, VY] or hazards[i, SPREAD]:
-                speeds = np.minimum(joined(rim_speeds, rows), speed)
-                gap = _gap_to_mover(parts[part], swept, speeds, slack, hazards[i])
+                start = parts[part] + np.float32(margin)
+                loosen(start, slack)
+                gap = _gap_to_mover(start, padded, joined(rim_speeds, rows), hazards[i])
+            elif max(x - front, -x - back, y - left, -y - right) - radius >= least:
+                continue  # the box round the region is quicker, and settles most hazards
+            elif hazards[i, PADDED]:
+                gap = distance(padded, x, y)
             else:
-                # The box round the region is quicker, and settles most hazards.
-                gap = max(x - swept[FRONT], -x - swept[BACK], y - swept[LEFT], -y - swept[RIGHT])
-                if gap - keep < least:
-                    gap = distance(swept, x, y)
-            if gap - keep < least:
-                least, culprit = gap - keep, i
+                gap = distance(bare, x, y)
+            if gap - radius < least:
+                least, culprit = gap - radius, i
     return least, culprit
 
 
 @njit(cache=True)
 def _gap_to_mover(
-    part: np.ndarray, swept: np.ndarray, speeds: np.ndarray, slack: Slack, hazard: np.ndarray
+    start: np.ndarray, swept: np.ndarray, speeds: np.ndarray, hazard: np.ndarray
 ) -> float:
     """The least distance to a moving or spreading hazard, one time slice after another."""
-    start, moved, least = part.copy(), 0.0, np.inf
-    loosen(start, slack)
+    moved, least = 0.0, np.inf
     for tick in range(TICKS):
         if tick and speeds[tick] <= hazard[TOLERATES]:
             break
@@ -101,7 +106,7 @@ def _gap_to_mover(
         middle = hazard[AGE] + (tick + 0.5) * TICK
         x, y = hazard[X] + hazard[VX] * middle, hazard[Y] + hazard[VY] * middle
         blur = math.hypot(hazard[VX], hazard[VY]) * TICK / 2 + hazard[SPREAD] * (middle + TICK / 2)
-        # The part is inside the swept region, and within `moved` of where it started.
+        # The footprint is inside the swept region, and within `moved` of where it started.
         least = min(least, max(distance(swept, x, y), distance(start, x, y) - moved) - blur)
     return least
 
@@ -117,11 +122,18 @@ def joined(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def pad(swept: np.ndarray, part: np.ndarray, margin: float) -> float:
-    travel = np.int32(0)
+def with_pad(swept: np.ndarray, part: np.ndarray, margin: float) -> np.ndarray:
+    """The region that a part sweeps, and its pad."""
+    padded, farthest = swept.copy(), np.int32(0)
     for k in range(DIRECTIONS):
-        travel = max(travel, np.int32((swept[k] - part[k]) * _MICRONS))
-    return float(min(margin, (margin + travel / _MICRONS) / 4))
+        farthest = max(farthest, np.int32((swept[k] - part[k]) * _MICRONS))
+    least, most = (
+        np.float32(margin / 4),
+        np.float32(min(margin, (margin + farthest / _MICRONS) / 4)),
+    )
+    for k in range(DIRECTIONS):
+        padded[k] += min(most, least + np.float32(STRAYING) * (swept[k] - part[k]))
+    return padded
 
 
 @njit(cache=True)

@@ -20,9 +20,9 @@ from crl_shield.sensing.views import (
     runs,
 )
 
-DEPTH, RETURNS, OWN, LOST, DEAD = range(ROWS := 5)
+DEPTH, RETURNS, OWN, DEAD, RETURNED = range(ROWS := 5)
 """The mean depth of a direction's returns inside the footprint, in m, and their number; 1 if they
-are the robot's own; how many returns have vanished there; 1 unless it is known to work."""
+are the robot's own; 1 unless it is known to work; and the time of its last return."""
 MEMORY = 15
 """The number of returns that DEPTH averages."""
 DEEP = 0.05
@@ -33,11 +33,13 @@ NEIGHBOURS = 2
 """A return also speaks for this many directions on each side, since any beam may drop out."""
 DYING = math.radians(10)
 """A sector without returns is dead once surfaces this wide have vanished into it."""
+FADING = 0.7
+"""A narrow gap between returns from beyond this share of the range is the far end of a corridor."""
 
 
 def new_record(directions: int) -> np.ndarray:
     record = np.zeros((ROWS, directions))
-    record[DEAD] = 1
+    record[DEAD], record[RETURNED] = 1, -math.inf
     return record
 
 
@@ -84,71 +86,74 @@ def mask_own_parts(
 
 @njit(cache=True)
 def mark_silent(
-    view: np.ndarray, source: np.ndarray, vanished: np.ndarray, record: np.ndarray
+    view: np.ndarray,
+    source: np.ndarray,
+    vanished: np.ndarray,
+    record: np.ndarray,
+    time: float,
+    range_max: float,
 ) -> None:
     """Replace NO_RETURN by SILENT, in place, on beams that have never returned or have died.
 
     `source` gives each direction's place in the lidar's own view, and `vanished` is from
-    `count_vanished`.
+    `find_vanished`.
     """
     n = len(view)
     for k in range(n):
         if is_return(view[k]):
             c = _column(source[k], n, record)
-            record[LOST, c] = record[DEAD, c] = 0
+            record[DEAD, c], record[RETURNED, c] = 0, time
     for start, length in runs(view == NO_RETURN):
-        lost = 0.0
+        lost, before, after = 0, view[start - 1], view[start - n + length]
         for k in range(start - n, start - n + length):
-            c = _column(source[k], n, record)
-            record[LOST, c] = 0.98 * record[LOST, c] + vanished[k]
-            lost += record[LOST, c]
-        before, after = is_return(view[start - 1]), is_return(view[start - n + length])
+            lost += vanished[k]
+        fades = min(before, after) > FADING * range_max and length * math.tau / n < NARROW
         for i in range(length):
-            k = start - n + i
-            c = _column(source[k], n, record)
-            if lost * math.tau / n >= DYING:
-                record[DEAD, c] = 1
-            beside = (before and i < NEIGHBOURS) or (after and i >= length - NEIGHBOURS)
-            if record[DEAD, c] and not beside:
-                view[k] = SILENT
+            c = _column(source[start - n + i], n, record)
+            record[DEAD, c] = record[DEAD, c] or lost * math.tau / n >= DYING
+            if record[DEAD, c] and not (fades and not lost):
+                view[start - n + i] = SILENT
+    for start, length in runs(view == SILENT):
+        for k in range(start, start + length * (length <= 2 * NEIGHBOURS)):
+            view[k % n] = NO_RETURN
 
 
 @njit(cache=True)
-def count_vanished(
-    now: Plain,
-    before: Plain,
-    near: float,
-    far: float,
-    moved: np.ndarray,
-    stride: float,
-) -> np.ndarray:
-    """Per direction, how many of the last view's surface points should have returned, and did not.
+def find_vanished(now: Plain, before: Plain, near: float, far: float) -> np.ndarray:
+    """The directions in which a surface of the last view should have returned, and did not.
 
-    Points nearer than `near` or beyond `far` m do not count, nor those within `stride` m of one of
-    the (n, 2) places that something has `moved` to.
+    Only surfaces from `near` to `far` m count. A person's step or an error in the pose only moves
+    returns to other beams, so nothing counts unless the view as a whole has lost as much.
     """
     (view, x, y, first), (old, old_x, old_y, old_first) = now, before
-    n, counts = len(view), np.zeros(len(view))
-    inner = np.zeros(n, np.bool_)
-    for start, length in runs(view == NO_RETURN):
-        for k in range(start + NEIGHBOURS, start + length - NEIGHBOURS):
-            inner[k % n] = True
-    for k in range(len(old) * inner.any()):
-        if 0 < old[k] < far and abs(old[k] - old[k - 1]) < 0.1 * old[k]:
+    n, vanished = len(view), np.zeros(len(view), np.bool_)
+    had = have = 0
+    for value in old:
+        had += is_return(value)
+    for value in view:
+        have += is_return(value)
+    if not had or (had / len(old) - have / n) * math.tau < DYING:
+        return vanished
+    for k in range(len(old)):
+        if 0 < old[k] < far:
             angle = old_first + k * math.tau / len(old)
-            px, py = old_x + old[k] * math.cos(angle), old_y + old[k] * math.sin(angle)
-            i = round(direction(px - x, py - y, first, n))
-            if inner[i] and math.hypot(px - x, py - y) > near:
-                counts[i] += not any_within(moved, px, py, stride)
-    return counts
+            dx, dy = old_x + old[k] * math.cos(angle) - x, old_y + old[k] * math.sin(angle) - y
+            i = round(direction(dx, dy, first, n))
+            silent = view[i] == NO_RETURN and math.hypot(dx, dy) > near
+            for j in range(1, NEIGHBOURS + 1):
+                silent &= view[i + j] == NO_RETURN and view[(i - j) % n] == NO_RETURN
+            vanished[i] |= silent
+    return vanished
 
 
 @njit(cache=True)
-def any_within(places: np.ndarray, x: float, y: float, reach: float) -> bool:
-    for i in range(len(places)):
-        if (places[i, 0] - x) ** 2 + (places[i, 1] - y) ** 2 < reach * reach:
-            return True
-    return False
+def last_returns(source: np.ndarray, record: np.ndarray) -> np.ndarray:
+    """Per direction of a view, when its beam last returned; never, for one that has died since."""
+    times = np.full(len(source), -np.inf)
+    for k in range(len(source)):
+        c = _column(source[k], len(source), record)
+        times[k] = -np.inf if record[DEAD, c] else record[RETURNED, c]
+    return times
 
 
 @njit(cache=True, inline="always")

@@ -12,6 +12,7 @@ from crl_shield.bases.differential import Span, usual_slip
 from crl_shield.messages import ORIGIN, Odometry, Pose, compose, relative
 from crl_shield.robot.profile import Profile
 from crl_shield.safety.check import Slack
+from crl_shield.safety.hazards import CREEP
 
 HISTORY = 3.0
 """Seconds of odometry and commands kept, to place a late scan."""
@@ -78,12 +79,13 @@ class Motion:
 
     def _estimate(self, odometry: Odometry) -> None:
         limits, (slip_v, slip_w, slip_lateral) = self.profile.limits, self.slip
-        v = _trimmed(odometry.linear + slip_v, limits.linear)
-        w = _trimmed(odometry.angular + slip_w, limits.angular)
+        v, w = _trimmed(odometry.linear, limits.linear), _trimmed(odometry.angular, limits.angular)
         excess = max(abs(v) / limits.linear, abs(w) / limits.angular)
         sideways = abs(odometry.lateral + slip_lateral)
         sliding = sideways > usual_slip(limits.linear, self.radius, abs(w)) or excess > 1
         self.measured, self.overspeed = Span(v, v, w, w, sliding), excess > OVERSPEED
+        if slip_v or slip_w:  # either account may be the true one
+            self.measured = self.measured.including(v + slip_v, w + slip_w)
 
     def correct(self, time: float, pose: Pose, seconds: float, lasts: float) -> None:
         """Scans show that the robot was at `pose`, and that the error built up over `seconds`.
@@ -180,6 +182,10 @@ class Motion:
     def commanded(self) -> Span:
         """Of those commands alone."""
         return self._span_since(self.history[-1][0] if self.history else -math.inf, False)
+
+    def creeps(self, radius: float) -> bool:
+        """Whether it has been told to creep at most. An impact may jolt it to twice that speed."""
+        return self.commanded().speed(radius) <= CREEP and self.measured.speed(radius) <= 2 * CREEP
 
     def _span_since(self, time: float, measured: bool = True) -> Span:
         spans, landed = [self.measured] * measured, time - self.dead_time

@@ -3,8 +3,9 @@
 - A return is believed at once, unless it lies in space that was just seen free. There it needs
   evidence from neighbouring beams or later scans: a post has that long before it matters, and rain
   has not.
-- A point goes when a ray returns from its place or from beyond it, or when something beside it is
-  seen to have moved. Otherwise it stays: out of view, hidden, too close to see, or vanished.
+- A point goes when a ray returns from its place or from beyond it, when it has been seen to move,
+  when beams that are known to work keep missing it, or when the robot stands on it.
+- Otherwise it stays: out of view, hidden, too close to see, or vanished.
 """
 
 import math
@@ -18,18 +19,21 @@ from crl_shield.safety import hazards
 from crl_shield.safety.check import distance
 from crl_shield.safety.hazards import CREEP, Kind
 from crl_shield.sensing.free_space import Cells, is_free
-from crl_shield.sensing.health import any_within
 from crl_shield.sensing.motion import MAX_DRIFT
 from crl_shield.sensing.views import BLIND, NO_RETURN, Plain, direction, is_return
 
-X, Y, RADIUS, VARIANCE, TIME, EVIDENCE, THIN, MISSES, PASSES = range(COLUMNS := 9)
-"""A point's place and its error, in m; `Motion.variance` and the time when it was seen; the returns
-that speak for it; 1 if it stood alone; the scans since then that gave no return there; and how
-often the rays that have passed it should have hit it."""
+X, Y, RADIUS, VARIANCE, TIME, ARRIVED, EVIDENCE, THIN, MISSES, PASSES = range(COLUMNS := 10)
+"""A point's place and its error, in m; `Motion.variance` and the time when it was seen; when its
+surface came to this place; the returns that speak for it; 1 if it stood alone; the scans since then
+that gave no return there; and how often the rays that have passed it should have hit it."""
 BELIEVED = 6
 """The evidence of a point that counts as an obstacle, and the most that is ever asked for."""
 VANISHED = 8
 """After so many scans in a row without a return, a point is no longer an obstacle but a doubt."""
+SETTLED = 1.0
+"""A surface that has been in its place for less than this is taken to be passing by, s."""
+PROVEN = 1.0
+"""A beam that returns so long after a point was last seen is not why it has vanished, s."""
 THINNEST = 0.02
 """The width of the thinnest obstacle that is allowed for, m."""
 FRINGE, DEEPER = 0.03, 0.7
@@ -40,6 +44,8 @@ LATTICE = 0.005
 TRAIL = 12.0
 """Points in a blind sector are kept up to this far away, so that the robot can back out, m."""
 MAX_REMEMBERED = 4096
+_STAYS, _REFUTED, _GIVEN_UP = range(3)
+_LONG_AGO = -1e18
 
 
 class Look(NamedTuple):
@@ -48,6 +54,8 @@ class Look(NamedTuple):
     time: float
     variance: float
     noise: float
+    tolerance: float
+    """Two ranges that differ by less than this may be of one surface."""
     too_close: float
     """The range that stands for "too close to measure"."""
     range_min: float
@@ -65,138 +73,194 @@ class Look(NamedTuple):
 
 @njit(cache=True)
 def update(
-    old: np.ndarray, now: Plain, before: Plain, cells: Cells, values: tuple[float, ...]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    old: np.ndarray,
+    now: Plain,
+    before: Plain,
+    cells: Cells,
+    returned: np.ndarray,
+    values: tuple[float, ...],
+) -> tuple[np.ndarray, np.ndarray, int]:
     """Take in the view `now`, and blank its unbelieved returns. `values` are a `Look`.
 
-    Returns the points, newest first; those that are given up unrefuted; the (n, 2) places that
-    something has moved to; and the number of returns that have turned out to be specks.
+    `returned` says when each direction's beam last had a return. Gives the points, newest first;
+    those that are given up unrefuted; and the number of returns that have turned out to be specks.
     """
-    look, (view, x, y, first) = Look(*values), now
-    n, tolerance = len(view), 0.015 + 4 * look.noise
-    places, ranges = np.empty(len(old)), np.empty(len(old))
-    inherited, known = np.zeros(n), np.zeros(n, np.bool_)
+    look, view = Look(*values), now[0]
+    places, ranges, inherited = _compare(old, now, look)
+    points = np.empty((len(view) + min(len(old), MAX_REMEMBERED), COLUMNS))
+    count, moved, unbelieved = _add_returns(points, now, before, cells, inherited, look)
+    forgotten, lost, specks = np.empty((len(old), 2)), 0, 0
+    squares = np.zeros(MAX_REMEMBERED, np.int32)
+    for i in range(len(old)):
+        ray, believed = view[round(places[i])], old[i, EVIDENCE] == BELIEVED
+        fate = _fate(old, i, view, places[i], ranges[i], moved, returned, look)
+        if fate == _REFUTED:
+            specks += old[i, EVIDENCE] == 1 and ray > ranges[i] + look.tolerance
+            continue
+        reach = TRAIL if ray == BLIND else look.horizon
+        if fate == _GIVEN_UP or ranges[i] > reach or count == len(points):
+            forgotten[lost, 0], forgotten[lost, 1], lost = old[i, X], old[i, Y], lost + believed
+            continue
+        square = math.floor(old[i, X] / LATTICE) * 46_411 + math.floor(old[i, Y] / LATTICE)
+        square = square % (2**31 - 1) + 1
+        if squares[square % len(squares)] != square:
+            squares[square % len(squares)] = square * believed
+            for column in range(COLUMNS):
+                points[count, column] = old[i, column]
+            count += 1
+    for k in range(len(view)):
+        view[k] = NO_RETURN if unbelieved[k] else view[k]
+    return points[:count], forgotten[:lost], specks
+
+
+@njit(cache=True)
+def _compare(old: np.ndarray, now: Plain, look: Look) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each old point's direction and range, and what each new return inherits from those that it
+    meets: their evidence, when they arrived, and 1 if one lies on its very beam."""
+    view, x, y, first = now
+    n, places, ranges = len(view), np.empty(len(old)), np.empty(len(old))
+    inherited = np.zeros((n, 3))
+    inherited[:, 1] = _LONG_AGO
     for i in range(len(old)):
         dx, dy = old[i, X] - x, old[i, Y] - y
         places[i], ranges[i] = direction(dx, dy, first, n), math.sqrt(dx * dx + dy * dy)
         nearest = round(places[i])
-        side = min(1 + int(THINNEST / 2 / (ranges[i] * math.tau / n + 1e-9)), 3)
-        for k in range(nearest - side, nearest + side + 1):
-            k += n * (k < -n)
-            if abs(view[k] - ranges[i]) < tolerance and view[k] > 0:
-                inherited[k] = max(inherited[k], old[i, EVIDENCE])
-                known[k] |= k == nearest and old[i, EVIDENCE] == BELIEVED
-
-    points = np.empty((n + min(len(old), MAX_REMEMBERED), COLUMNS))
-    count, moved, unbelieved = _add_returns(points, now, before, cells, inherited, known, look)
-    forgotten, lost, specks = np.empty((len(old), 2)), 0, 0
-    squares = np.full(4 * MAX_REMEMBERED, -1)
-    for i in range(len(old)):
-        point = old[i]
-        if not _stays(point, view, places[i], ranges[i], moved, look):
-            specks += point[EVIDENCE] == 1 and view[round(places[i])] > ranges[i] + tolerance
-            continue
-        square = (math.floor(point[X] / LATTICE) * 73_856_093) ^ math.floor(point[Y] / LATTICE)
-        reach = TRAIL if view[round(places[i])] == BLIND else look.horizon
-        if ranges[i] > reach or count == len(points):
-            forgotten[lost, 0], forgotten[lost, 1] = point[X], point[Y]
-            lost += point[EVIDENCE] == BELIEVED
-        elif squares[square % len(squares)] != square:
-            if point[EVIDENCE] == BELIEVED:
-                squares[square % len(squares)] = square
-            points[count], count = point, count + 1
-    view[unbelieved] = NO_RETURN
-    return points[:count], forgotten[:lost], moved, specks
+        side = 1 + int(min(THINNEST / 2 / (ranges[i] * math.tau / n + 1e-9), 2))
+        for j in range(nearest - side, nearest + side + 1):
+            k = j + n * (j < -n)
+            if abs(view[k] - ranges[i]) < look.tolerance and view[k] > 0:
+                inherited[k, 0] = max(inherited[k, 0], old[i, EVIDENCE])
+                inherited[k, 1] = max(inherited[k, 1], old[i, ARRIVED])
+                if k == nearest and old[i, EVIDENCE] == BELIEVED:
+                    inherited[k, 2] = 1
+    return places, ranges, inherited
 
 
 @njit(cache=True)
 def _add_returns(
-    points: np.ndarray,
-    now: Plain,
-    before: Plain,
-    cells: Cells,
-    inherited: np.ndarray,
-    known: np.ndarray,
-    look: Look,
+    points: np.ndarray, now: Plain, before: Plain, cells: Cells, inherited: np.ndarray, look: Look
 ) -> tuple[int, np.ndarray, np.ndarray]:
+    """Gives their number, the (n, 2) places that something has moved to, and which are in doubt."""
     view, x, y, first = now
-    n, tolerance = len(view), 0.015 + 4 * look.noise
-    count, moved, movers, unbelieved = 0, np.empty((n, 2)), 0, np.zeros(n, np.bool_)
+    n, count, movers = len(view), 0, 0
+    moved, unbelieved = np.empty((n, 2)), np.zeros(n, np.bool_)
     for k in range(n):
         r, support = view[k], 0
         if not 0 < r < look.horizon:
             continue
         for j in range(-2, 3):
             other = view[k + j - n * (k + j >= n)]
-            support += other > 0 and abs(other - r) < tolerance + abs(j) * r * math.tau / n
+            support += other > 0 and abs(other - r) < look.tolerance + abs(j) * r * math.tau / n
+        r = _smoothed(view, k) if support == 5 else r
         r = r / 2 if r <= look.too_close else r - DEEPER * max(look.range_min + FRINGE - r, 0.0)
         angle = first + k * math.tau / n
         px, py = x + r * math.cos(angle), y + r * math.sin(angle)
-        new = not known[k] and _was_free(before, cells, px, py, tolerance)
-        evidence = inherited[k] + support
-        believed = evidence >= look.needed or not new
-        error = r * (math.pi / n + look.turn_error) + look.shift_error
-        points[count, X], points[count, Y] = px, py
-        points[count, RADIUS] = error + look.noise * (support <= 2)
+        passed = 0.0 if inherited[k, 2] else _passed_by(before, cells, px, py)
+        evidence, arrived = inherited[k, 0] + support, inherited[k, 1]
+        believed = evidence >= look.needed or passed <= look.tolerance
+        # It has come into free space, or has stepped back from where the last rays ended.
+        stepped = passed > look.tolerance or look.tolerance < -passed < look.stride
+        if stepped and inherited[k, 0] < BELIEVED:
+            arrived = look.time
+        if stepped and believed and support > 1:
+            moved[movers, 0], moved[movers, 1], movers = px, py, movers + 1
+        error = r * (math.pi / n + look.turn_error) + look.shift_error + look.noise * (support <= 2)
+        points[count, X], points[count, Y], points[count, RADIUS] = px, py, error
         points[count, VARIANCE], points[count, TIME] = look.variance, look.time
-        points[count, EVIDENCE] = BELIEVED if believed else evidence
+        points[count, ARRIVED], points[count, EVIDENCE] = (
+            arrived,
+            BELIEVED if believed else evidence,
+        )
         points[count, THIN], points[count, MISSES], points[count, PASSES] = support <= 2, 0, 0
         count, unbelieved[k] = count + 1, not believed
-        if new and support > 2:
-            moved[movers, 0], moved[movers, 1], movers = px, py, movers + 1
     return count, moved[: movers : movers // 64 + 1].copy(), unbelieved
 
 
-@njit(cache=True)
-def _was_free(before: Plain, cells: Cells, x: float, y: float, tolerance: float) -> bool:
-    """Whether the last view's rays passed a point on both sides. If it did not look, the map says."""
+@njit(cache=True, inline="always")
+def _smoothed(view: np.ndarray, k: int) -> float:
+    """The mean range of the beams round k that together are no wider than the thinnest obstacle."""
+    n, total = len(view), 0.0
+    side = int(min(THINNEST / 2 / (view[k] * math.tau / n), 2))
+    for j in range(k - side, k + side + 1):
+        total += view[j - n * (j >= n)]
+    return total / (2 * side + 1)
+
+
+@njit(cache=True, inline="always")
+def _passed_by(before: Plain, cells: Cells, x: float, y: float) -> float:
+    """How far beyond a point the last view's rays on both sides of it went, m.
+
+    If it did not look there: infinite where the map has free space, and otherwise 0.
+    """
     view, from_x, from_y, first = before
     if not len(view):
-        return False
-    k = math.floor(direction(x - from_x, y - from_y, first, len(view)))
-    nearer = min(view[k], view[k + 1])
-    if nearer < 0:
-        return is_free(cells, x, y)
-    return bool(nearer > math.hypot(x - from_x, y - from_y) + tolerance)
+        return 0.0
+    dx, dy = x - from_x, y - from_y
+    k = math.floor(direction(dx, dy, first, len(view)))
+    if min(view[k], view[k + 1]) < 0:
+        return np.inf if is_free(cells, x, y) else 0.0
+    r, nearer, farther = (
+        math.sqrt(dx * dx + dy * dy),
+        min(view[k], view[k + 1]),
+        max(view[k], view[k + 1]),
+    )
+    return float(nearer - r if r < nearer else min(farther - r, 0.0))
 
 
-@njit(cache=True)
-def _stays(
-    point: np.ndarray, view: np.ndarray, place: float, r: float, moved: np.ndarray, look: Look
-) -> bool:
-    """Whether an old point, `r` m away between two directions, outlives this view."""
-    n, k, tolerance = len(view), math.floor(place), 0.015 + 4 * look.noise
+@njit(cache=True, inline="always")
+def _fate(
+    old: np.ndarray,
+    i: int,
+    view: np.ndarray,
+    place: float,
+    r: float,
+    moved: np.ndarray,
+    returned: np.ndarray,
+    look: Look,
+) -> int:
+    """Of the old point i, which lies `r` m away between two of the view's directions."""
+    n, k, believed = len(view), math.floor(place), old[i, EVIDENCE] == BELIEVED
     nearer, farther = min(view[k], view[k + 1]), max(view[k], view[k + 1])
-    believed = point[EVIDENCE] == BELIEVED
-    if nearer < 0:
-        return believed
-    if nearer > r + tolerance and (is_return(farther) or not believed):  # the rays have passed it
-        if r < look.sees_from:  # and may be passing beside something that is too close to see
-            return not (is_return(view[k - 1 + n * (k == -n)]) and is_return(view[k + 2]))
+    if nearer < 0:  # out of view
+        return _STAYS if believed else _REFUTED
+    if nearer > r + look.tolerance and (is_return(view[round(place)]) or not believed):
+        if r < look.sees_from:  # the rays may be passing beside something that is too close to see
+            beside = is_return(view[k - 1 + n * (k == -n)]) and is_return(view[k + 2])
+            return _REFUTED if beside and is_return(farther) else _STAYS
         chance = THINNEST / (r * math.tau / n)
-        point[PASSES] += chance
-        return bool(point[THIN] and chance < 1 and point[PASSES] < 1.5)
-    if not believed:
-        return False
-    if is_return(farther) and farther > r - tolerance:  # a new return stands for it
-        return nearer < r - tolerance and farther - nearer > 0.3
-    if r <= look.sees_from + FRINGE:
-        return True
-    if point[MISSES] <= 2 and any_within(moved, point[X], point[Y], look.stride):
-        return False
-    point[MISSES] += nearer > r - tolerance
-    return True
+        old[i, PASSES] += chance
+        return _STAYS if old[i, THIN] and chance < 1 and old[i, PASSES] < 1.5 else _REFUTED
+    hidden = nearer < r - look.tolerance
+    if not believed or (
+        r - look.tolerance < farther < NO_RETURN and not (hidden and farther - nearer > 0.3)
+    ):
+        return _REFUTED  # a new return stands for it
+    if r <= look.sees_from + FRINGE and not hidden:
+        return _STAYS
+    passing = old[i, TIME] < old[i, ARRIVED] + SETTLED and (hidden or old[i, MISSES] > 0)
+    for j in range(len(moved) if old[i, MISSES] <= 2 else 0):
+        passing |= (moved[j, 0] - old[i, X]) ** 2 + (moved[j, 1] - old[i, Y]) ** 2 < look.stride**2
+    if passing:
+        return _GIVEN_UP if hidden else _REFUTED
+    old[i, MISSES] += not hidden
+    proven = min(returned[k], returned[k + 1]) > old[i, TIME] + PROVEN
+    return _REFUTED if old[i, MISSES] >= VANISHED and proven else _STAYS
 
 
 @njit(cache=True)
-def outside(points: np.ndarray, footprint: np.ndarray, base: Pose, depth: float) -> np.ndarray:
-    """Which points are not more than `depth` m inside the footprint at `base`."""
+def drop_inside(
+    points: np.ndarray, footprint: np.ndarray, base: Pose, depth: float, before: float
+) -> np.ndarray:
+    """Less those seen `before` a time that lie more than `depth` m inside the footprint at `base`."""
     keep, cos, sin = np.ones(len(points), np.bool_), math.cos(base[2]), math.sin(base[2])
+    radius, dropped = footprint.max(), False
     for i in range(len(points)):
         dx, dy = points[i, X] - base[0], points[i, Y] - base[1]
-        for part in footprint:
-            keep[i] &= distance(part, cos * dx + sin * dy, cos * dy - sin * dx) > -depth
-    return keep
+        if dx * dx + dy * dy < radius * radius and points[i, TIME] < before:
+            for part in footprint:
+                keep[i] &= distance(part, cos * dx + sin * dy, cos * dy - sin * dx) > -depth
+            dropped |= not keep[i]
+    return points[keep] if dropped else points
 
 
 @njit(cache=True)

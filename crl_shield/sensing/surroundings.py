@@ -97,7 +97,7 @@ class Surroundings:
         for lidar in self.lidars:
             lidar.record[health.RETURNS] = 0
             if self.motion.history:
-                lidar.drop_inside(footprint, self.motion.pose(now), 0.002)
+                lidar.drop_inside(footprint, self.motion.pose(now), 0.002, math.inf)
 
     def look(self, now: float, footprint: np.ndarray, reach: float) -> bool:
         """Use the scans that wait, for a robot whose stops reach `reach` m. False if there is none."""
@@ -122,10 +122,10 @@ class Surroundings:
         cells = self.free_space.cells(motion.variance)
         if (forgotten := lidar.take(now, motion, footprint, cells, tracked)) is None:
             return False
-        if lidar.unreported[1] > STUCK:
+        if lidar.unreported > STUCK:
             if any(motion.commanded()):  # a robot that is carried or pushed is not stuck
                 self.stuck_until = now + RETRY
-            lidar.unreported = lidar.unreported[0], 0.0
+            lidar.unreported = 0.0
         base = motion.pose(now)
         solid = np.concatenate(
             [

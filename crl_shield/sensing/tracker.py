@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from crl_shield.decision import Reason
-from crl_shield.messages import Pose, Scan, compose, relative
+from crl_shield.messages import Odometry, Pose, Scan, compose, relative
 from crl_shield.robot.profile import Lidar, Mount, Profile, same_frame
 from crl_shield.sensing import health, matching, surfaces, views
 from crl_shield.sensing.free_space import Cells
@@ -73,8 +73,10 @@ class LidarTracker:
     range_min: float = 0.0
     specks: float = 0.0
     """Returns per scan that were not there a second time."""
-    unreported: tuple[Pose, float] = ((0.0, 0.0, 0.0), 0.0)
-    """What odometry last reported, and how far scans have moved the robot since then, m."""
+    reported: tuple[float, Odometry] | None = None
+    """The latest odometry at the last view."""
+    unreported: float = 0.0
+    """How far scans have moved the robot since odometry last did, m."""
 
     def __post_init__(self) -> None:
         shapes = self.points.shape[1:], len(self.record), self.record.ndim, self.view.ranges.ndim
@@ -161,31 +163,30 @@ class LidarTracker:
 
         ranges, source = self._straightened(ranges, beams, first, time, scan, motion)
         view = self._fitted(ranges, (x, y, first), time, motion)
-        if new_parts:
-            self.drop_inside(footprint, motion.pose(time), 0.002)
         stride = 0.15 + WALKING * min(time - self.viewed, 0.3)
+        tolerance = 0.015 + 4 * lidar.noise
         look = surfaces.Look(
-            time, motion.variance, lidar.noise, too_close, self.range_min, self.sees_from,
+            time, motion.variance, lidar.noise, tolerance, too_close, self.range_min, self.sees_from,
             horizon, stride, *errors, self._evidence_needed(),
         )  # fmt: skip
-        self.points, forgotten, moved, specks = surfaces.update(
-            self.points, tuple(view), tuple(self.view), cells, tuple(look)
+        returned = health.last_returns(source, self.record)
+        self.points, forgotten, specks = surfaces.update(
+            self.points, tuple(view), tuple(self.view), cells, returned, tuple(look)
         )
+        # What a part of the robot has returned goes at once. A wall may seem inside by its noise.
+        self.drop_inside(footprint, motion.pose(time), 0.002 if new_parts else tolerance, time)
         self.specks += (specks - self.specks) * (0.25 if specks > self.specks else 0.02)
         self.nearest = min(self.nearest, views.nearest_return(ranges, too_close))
         self.range_max = float(scan.range_max)
         if not lidar.open_field:
             near, far = self.sees_from + 2 * surfaces.FRINGE, 0.8 * self.range_max
-            vanished = health.count_vanished(
-                tuple(view), tuple(self.view), near, far, moved, stride
-            )
-            health.mark_silent(ranges, source, vanished, self.record)
+            vanished = health.find_vanished(tuple(view), tuple(self.view), near, far)
+            health.mark_silent(ranges, source, vanished, self.record, time, self.range_max)
         self.view, self.viewed = view, time
         return forgotten
 
-    def drop_inside(self, footprint: np.ndarray, base: Pose, depth: float) -> None:
-        """Drop what a part of the robot has returned before it was known to be one."""
-        self.points = self.points[surfaces.outside(self.points, footprint, base, depth)]
+    def drop_inside(self, footprint: np.ndarray, base: Pose, depth: float, before: float) -> None:
+        self.points = surfaces.drop_inside(self.points, footprint, base, depth, before)
 
     def _evidence_needed(self) -> float:
         """The more specks there are, the more of them fall together by chance."""
@@ -218,6 +219,9 @@ class LidarTracker:
     def _fitted(self, ranges: np.ndarray, mount: Pose, time: float, motion: Motion) -> View:
         """The view in the steady frame. If it does not lie on the reference, the robot slipped."""
         view, reference = View(ranges, *compose(motion.pose(time), mount)), self.reference
+        before, self.reported = self.reported or motion.history[-1], motion.history[-1]
+        standing = before[0] < self.reported[0] and before[1][:3] == self.reported[1][:3]
+        self.unreported *= before[1][:3] == self.reported[1][:3]
         if reference and 0 < time - reference.time < 4 * REFERENCE_LASTS:
             dx, dy, turn = matching.fit(tuple(view), reference.walls, reference.seen_from)
             if dx or dy or turn:
@@ -226,9 +230,7 @@ class LidarTracker:
                 seconds = max(time - reference.agreed, 0.01)
                 motion.correct(time, pose, seconds, 1.5 * self.stream.gap)
                 reference.agreed = time
-                reported, distance = motion.history[-1][1][:3], math.hypot(dx, dy) + abs(turn) / 2
-                since = self.unreported[1] if self.unreported[0] == reported else 0.0
-                self.unreported = reported, since + distance
+                self.unreported += math.hypot(dx, dy) + abs(turn) / 2 if standing else 0.0
             if (
                 math.dist(view[1:3], reference.seen_from[:2]) < REFERENCE_LASTS
                 and motion.travelled - reference.travelled < REFERENCE_LASTS

@@ -94,8 +94,8 @@ class TubeBarrier:
         names = ("reach", "turn", "lag")
         return replace(self.copy(), **{name: getattr(self, name) * (1 - share) for name in names})
 
-    def cover(self, stop: Stop, row: int | None = None) -> float:
-        """Widen the tubes so that they hold a stop. Returns what they lacked, m.
+    def cover(self, stop: Stop, row: int | None = None) -> None:
+        """Widen the tubes so that they hold a stop.
 
         A stop from the steady velocity of one `row` goes to that row, and is evidence for it.
         """
@@ -113,7 +113,6 @@ class TubeBarrier:
         lacking = np.where(rates > self.rates[rows].max(axis=0), rates, 0)
         widened = np.maximum(self.rates[row], lacking)
         self.rates[row] = np.maximum.accumulate(widened[::-1])[::-1]
-        return float(overruns.max())
 
     def check_robot(self, robot: Mapping[str, Any]) -> None:
         """Raise unless it was learned for `robot`."""

@@ -181,8 +181,7 @@ class Shield:
         self._clock(now)
         state, tables = self._state, self.tables
         supervisor, around, motion = state.supervisor, state.surroundings, state.surroundings.motion
-        # The impact itself may jolt the robot, so the commands say how fast it was.
-        docking = self.contact_allowed(now) and motion.commanded().speed(tables.radius) <= CREEP
+        docking = self.contact_allowed(now) and motion.creeps(tables.radius)
         command, stop = state.watch.command, state.watch.so_far()
         if docking:
             state.watch.command = None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crl_shield.bases.differential import SKID
-from crl_shield.messages import Command, place
+from crl_shield.messages import Command
 from crl_shield.robot.profile import Safety
 from crl_shield.safety import convex
 from crl_shield.shield.barrier import TubeBarrier
@@ -64,7 +64,7 @@ def learn_stop(tables: Tables, stop: Stop, safety: Safety) -> TubeBarrier | None
     """The enlarged barrier, if a stop used more than half of the margin."""
     barrier, radius = tables.barrier, tables.barrier.radius
     rows, delay = tables.grid.rows(stop.span), safety.hold + barrier.dead_time
-    overrun = tables.tubes.overruns(rows, stop.path, radius).max()
+    overrun = stop.overrun(tables.sweeps, rows).max()
     if overrun <= safety.margin / 2 or not stop.plausible(radius, delay):
         return None
     barrier = barrier.copy()
@@ -86,6 +86,5 @@ def _overshoot(tables: Tables, stop: Stop, rows: np.ndarray, radius: float) -> f
     """How much too far the robot drove or, in a spin, turned. Slip to the side is not counted."""
     if stop.span.speed(0) >= stop.span.speed(radius) / 2:
         way = convex.FRONT if stop.path[-1, 0] > 0 else convex.BACK
-        swept = convex.hull(place(stop.path, convex.corners(tables.sweeps.parts[0])))
-        return float(swept[way] - tables.sweeps.regions[0, rows, way].max())
+        return float(stop.overrun(tables.sweeps, rows)[way])
     return float(radius * (np.abs(stop.path[:, 2]).max() - tables.tubes.turn[rows].max()))

@@ -25,6 +25,10 @@ SHUFFLE = 3
 """To make a turn possible, a replacement may drive either way at up to this many speed cells."""
 ON_THE_SPOT = 0.05
 """A command whose speed is at most this share of its rim's only turns, and has nothing to dodge."""
+NARROW = 0.93
+"""Points lie in a narrow sector if the mean of their directions is longer than this."""
+BRISK = 0.3
+"""A turn that the selector adds, as a share of the top turn rate."""
 CREEPING = 0.9 * CREEP
 """The rim speed that is proposed where only a creep is tolerated, m/s."""
 
@@ -73,11 +77,11 @@ def _nearest(
     """A replacement is no faster than v, but for a SHUFFLE. Unless it may steer, v and ω shrink."""
     span, slack, (now_v, now_w), blind_time, radius, margin = state
 
-    def objection(cv: float, cw: float, among: np.ndarray) -> int:
+    def objection(cv: float, cw: float, among: np.ndarray, own: bool) -> int:
         """The hazard that rules a candidate out, or NOTHING."""
         v_low, v_high = min(span[0], cv), max(span[1], cv)
         w_low, w_high = min(span[2], cw), max(span[3], cw)
-        speed = np.inf if span[4] else max(v_high, -v_low) + radius * max(w_high, -w_low)
+        speed = abs(cv) + radius * abs(cw)
         # The pose will grow uncertain before the next odometry, and must not force a stop then.
         later = (
             max(slack[0], blind_time * (now_v - v_low)),
@@ -86,15 +90,12 @@ def _nearest(
         )
         rows = rows_between(speeds, turn_rates, v_low, v_high, w_low, w_high, span[4])
         found = room(parts, regions, rim_speeds, rows, speed, later, among, margin, 1e-6)[1]
-        if found != NOTHING or speed < CREEP:
+        if found != NOTHING or (own and speed < CREEP):
             return int(found)
-        rows, speed = (
-            rows_between(speeds, turn_rates, cv, cv, cw, cw, False),
-            abs(cv) + radius * abs(cw),
-        )
+        rows = rows_between(speeds, turn_rates, cv, cv, cw, cw, False)
         return int(room(parts, ahead, rim_speeds, rows, speed, later, among, margin, 1e-6)[1])
 
-    culprit = objection(v, w, hazards)
+    culprit = objection(v, w, hazards, True)
     if culprit == NOTHING:
         return v, w, NOTHING
     rows = rows_between(speeds, turn_rates, *span)
@@ -104,11 +105,14 @@ def _nearest(
     steering = steer and not (culprit >= 0 and hazards[culprit, KIND] == Kind.MARKED.value)
     asked_w, w = w, _dodge(hazards, parts, radius, margin, v, w, turn_rates[-1]) if steering else w
 
+    if steering and culprit >= 0 and hazards[culprit, KIND] == Kind.DEAD_SECTOR.value:
+        w = _peek(hazards, radius, w, span[2] + span[3], turn_rates[-1])
+
     # Braking is the one to beat. The command's own way at a creep is the first to try.
     best, best_v, best_w = v * v + _turn_cost(w, 0.0), 0.0, 0.0
     share = min(CREEPING / (abs(v) + radius * abs(asked_w)), 1.0)
     cost = (v - share * v) ** 2 + _turn_cost(w, share * asked_w)
-    if cost < best and objection(share * v, share * asked_w, hazards) == NOTHING:
+    if cost < best and objection(share * v, share * asked_w, hazards, False) == NOTHING:
         best, best_v, best_w = cost, share * v, share * asked_w
     likely = max(culprit, 0)
     for cw in _turn_rates(turn_rates, w, steering):
@@ -122,9 +126,9 @@ def _nearest(
                 fast = abs(cv) + radius * abs(cw) >= CREEP
                 if fast and _touches(ahead, row, hazards[likely], margin):
                     continue
-                if objection(cv, cw, hazards[likely : likely + 1]) != NOTHING:
+                if objection(cv, cw, hazards[likely : likely + 1], False) != NOTHING:
                     continue
-            found = objection(cv, cw, hazards)
+            found = objection(cv, cw, hazards, False)
             if found == NOTHING:
                 best, best_v, best_w = cost, cv, cw
             likely = found if found >= 0 else likely
@@ -192,4 +196,21 @@ def _dodge(
     if lowest > highest or (lowest < 0.45 * left and highest > -0.45 * right):
         return w
     away = -way if lowest > 0 else way
-    return away * max(away * w, min(0.3 * top, abs(v) / radius))
+    return away * max(away * w, min(BRISK * top, abs(v) / radius))
+
+
+@njit(cache=True)
+def _peek(hazards: np.ndarray, radius: float, w: float, turning: float, top: float) -> float:
+    """ω, raised to a brisk turn if the sector without returns is narrow.
+
+    That is usually a doorway. The turn sweeps working beams across it, which is quicker than a creep.
+    It goes on the way that the robot is `turning`, or a controller would just turn it back.
+    """
+    cos, sin, count = 0.0, 0.0, 0
+    for i in range(len(hazards)):
+        away = np.hypot(hazards[i, X], hazards[i, Y])
+        if hazards[i, KIND] == Kind.DEAD_SECTOR.value and away > radius:
+            cos, sin, count = cos + hazards[i, X] / away, sin + hazards[i, Y] / away, count + 1
+    if np.hypot(cos, sin) <= NARROW * count:
+        return w
+    return float(np.copysign(max(abs(w), BRISK * top), turning or w))

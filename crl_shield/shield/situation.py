@@ -27,7 +27,7 @@ class Situation(NamedTuple):
     def room(self, command: Command) -> tuple[float, int]:
         """`check.room` for every stop that this command could lead to. Positive is safe."""
         tables, span = self.tables, self.span.including(*command)
-        speed = math.inf if span.sliding else span.speed(tables.radius)
+        speed = abs(command[0]) + tables.radius * abs(command[1])
         rows = tables.grid.rows(span)
         return check.room(
             *tables.sweeps, rows, speed, self.slack, self.hazards, self.margin, math.inf

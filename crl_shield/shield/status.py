@@ -99,7 +99,7 @@ class Scene(NamedTuple):
             needed = ahead = needed[:0]
         for i in range(len(needed)):
             for region in needed[i], ahead[i]:
-                region += check.pad(region, parts[i], situation.margin)
+                region[:] = check.with_pad(region, parts[i], situation.margin)
                 check.loosen(region, situation.slack)
         hazards = situation.hazards[situation.hazards[:, PADDED] > 0].astype(float)
         returned = hazards[:, KIND] == Kind.OBSTACLE

@@ -8,6 +8,8 @@ import numpy as np
 
 from crl_shield.bases.differential import Span
 from crl_shield.messages import Command, Odometry, relative
+from crl_shield.safety import convex
+from crl_shield.safety.footprint import Sweeps
 from crl_shield.safety.tubes import TICK, TICKS
 from crl_shield.sensing.motion import Motion
 
@@ -24,6 +26,15 @@ class Stop(NamedTuple):
     """(n, 3) poses, relative to the pose at that command. The heading does not wrap round."""
     velocities: np.ndarray
     """(n, 3): linear, angular and lateral."""
+
+    def overrun(self, sweeps: Sweeps, rows: np.ndarray) -> np.ndarray:
+        """Per direction, how far the footprint went beyond what these rows allow for, m."""
+        swept = [
+            convex.turned(np.tile(part, (len(self.path), 1)), self.path[:, 2])
+            for part in sweeps.parts
+        ]
+        reached = (np.array(swept) + self.path[:, :2] @ convex.NORMALS.T).max(axis=1)
+        return np.asarray((reached - sweeps.regions[:, rows].max(axis=1)).max(axis=0))
 
     def plausible(self, radius: float, delay: float) -> bool:
         """False for odometry glitches and for being pushed or carried, which teach nothing.

@@ -65,7 +65,7 @@ def compile_tables(
 ) -> Tables:
     body, grid = np.maximum(outline, barrier.probed), barrier.grid
     parts = np.vstack([body + barrier.overhang, load])
-    tried, lead = barrier.tried(), barrier.dead_time + profile.shield.period
+    tried, lead = barrier.tried(), barrier.dead_time + 2 * profile.shield.period
     sweeps = sweep(parts, tubes := barrier.tubes(), tried)
     ahead, cells = sweeps.regions.copy(), np.flatnonzero(tried[:SKID])
     distance, turn = (lead * values[cells] for values in grid.velocities())

@@ -8,7 +8,7 @@ import numpy as np
 
 from crl_shield.messages import ORIGIN, Odometry, Scan
 from crl_shield.safety.tubes import Tubes
-from crl_shield.sensing import averaging, health, matching, surfaces, views
+from crl_shield.sensing import averaging, matching, views
 
 if TYPE_CHECKING:
     from crl_shield.shield.core import Shield
@@ -29,8 +29,5 @@ def _rarely_used() -> None:
     view, points = (np.ones(100), *ORIGIN), np.ones((1, 2))
     views.straighten(view[0], np.zeros(100, np.int32), 0.0, np.zeros((5, 3)), 100)
     matching.fit(view, matching.walls_of(*view), ORIGIN)
-    health.count_vanished(view, view, 0.0, 1.0, points, 0.0)
-    no_parts = np.empty((0, 128), np.float32)
-    surfaces.outside(np.empty((0, surfaces.COLUMNS)), no_parts, ORIGIN, 0.0)
     averaging.explained(points, 0.0, 0.0, 0.01, *averaging.average(points, 0.0, 0.0, 0.01))
     Tubes.at_rest(1).overruns(np.zeros(1, np.int64), np.zeros((2, 3)), 1.0)

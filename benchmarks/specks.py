@@ -22,7 +22,7 @@ SIDE, RADIUS = 14.0, 4.0
 
 
 def laps(seconds: float, seed: int, job: tuple[str, str]) -> tuple[float, int]:
-    """The distance at top speed, and how often it was stopped. The sun shines from straight ahead."""
+    """After a second at rest: the distance at top speed, and how often it was stopped. The sun shines from straight ahead."""
     profile = load_profile(job[0])
     ahead = -profile.lidar[0].placement[2]
     faults = [] if job[1] == "clean" else [Fault(job[1], bearing=ahead)]
@@ -36,7 +36,9 @@ def laps(seconds: float, seed: int, job: tuple[str, str]) -> tuple[float, int]:
             speed = profile.limits.linear
             return speed, speed / RADIUS + math.remainder(way - yaw, math.tau)
 
-        moving = np.array([d.linear != 0 for d in drive(sim, circle, Shield(profile), seconds)])
+        shield = Shield(profile)
+        list(drive(sim, lambda *_: (0.0, 0.0), shield, 1))
+        moving = np.array([any(d[:2]) for d in drive(sim, circle, shield, seconds)])
         return sim.distance, int((moving[:-1] & ~moving[1:]).sum())
 
 

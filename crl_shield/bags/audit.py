@@ -110,7 +110,7 @@ class Audit:
             decision = rerun.recorded if rerun else decision
             if not 0 <= now - looked < 1:
                 looked = now
-                self._findings |= {found.key: found for found in shield.findings(now)}
+                self._findings |= {found.key: found for found in shield.findings()}
             if method == "odometry":
                 timeline.odometry(now)
             elif method == "scan":

@@ -8,6 +8,8 @@ from numba import njit
 SPEED_STEPS = (0.025, 0.05, 0.1, 0.15, 0.2, 0.275, 0.35, 0.45, 0.55, 0.65, 0.75, 0.875, 1.0)
 TURN_STEPS = (0.03, 0.06, 0.125, 0.2, 0.3, 0.425, 0.6, 0.8, 1.0)
 """The grid, as shares of the limits. It goes both ways, and through zero."""
+OVERSHOOT = 1.1
+"""A base may run this much faster than its command."""
 SKID = -1
 """The last row, for every stop that begins with the robot sliding sideways."""
 
@@ -99,6 +101,12 @@ def cells_around(values: np.ndarray, low: float, high: float) -> tuple[int, int]
     """The indices of the last grid value at or below `low`, and of the first at or above `high`."""
     below, above = np.searchsorted(values, low, "right") - 1, np.searchsorted(values, high)
     return max(int(below), 0), min(int(above), len(values) - 1)
+
+
+@njit(cache=True)
+def rim_speed(v: float, w: float, radius: float) -> float:
+    """The most that a point `radius` m from the base frame does under a command, m/s."""
+    return OVERSHOOT * (abs(v) + radius * abs(w))
 
 
 def usual_slip(top_speed: float, radius: float, turn_rate: float) -> float:

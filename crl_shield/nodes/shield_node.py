@@ -223,7 +223,7 @@ class ShieldNode(LifecycleNode):
         return response
 
     def _survey(self, _: None) -> None:
-        self._reporter.findings(self._shield.findings(self._now()) + self._mounts.findings())
+        self._reporter.findings(self._shield.findings() + self._mounts.findings())
 
     def _on_damage(self) -> None:
         self._call("damage", self._now())

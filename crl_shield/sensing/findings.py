@@ -22,10 +22,10 @@ MANY = 8
 """So many vanished points are a surface."""
 
 
-def sensor_findings(around: Surroundings, now: float) -> list[Finding]:
+def sensor_findings(around: Surroundings) -> list[Finding]:
     source, topic = around.profile.odometry, around.profile.topics.odom
     found = [*_timing(around.odometry_stream, topic, "odometry", source.rate, LATE)]
-    if now < around.stuck_until:
+    if around.stuck:
         detail = f"{topic} stays the same while the scans show the robot driving"
         fix = "restart its driver, or name another topic: `topics: {odom: NAME}`"
         found.append(Finding("stuck_odometry", detail, fix))

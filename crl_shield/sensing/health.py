@@ -148,11 +148,12 @@ def find_vanished(now: Plain, before: Plain, near: float, far: float) -> np.ndar
 
 @njit(cache=True)
 def last_returns(source: np.ndarray, record: np.ndarray) -> np.ndarray:
-    """Per direction of a view, when its beam last returned; never, for one that has died since."""
-    times = np.full(len(source), -np.inf)
+    """Per direction of a view, when its beam last returned: NaN if never, and −inf if it has died."""
+    times = np.empty(len(source))
     for k in range(len(source)):
         c = _column(source[k], len(source), record)
-        times[k] = -np.inf if record[DEAD, c] else record[RETURNED, c]
+        died = record[DEAD, c] and record[RETURNED, c] > -np.inf
+        times[k] = -np.inf if died else np.nan if record[DEAD, c] else record[RETURNED, c]
     return times
 
 

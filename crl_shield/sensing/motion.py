@@ -44,6 +44,10 @@ class Motion:
         default_factory=lambda: deque([(-math.inf, Span(0.0, 0.0, 0.0, 0.0))])
     )
     last: Odometry | None = None
+    changed_at: float = -math.inf
+    """When odometry last reported another pose."""
+    confirmed_at: float = -math.inf
+    """When the last view was taken."""
     frame: Pose = ORIGIN
     """The odometry frame's pose in the steady frame."""
     measured: Span = Span(0.0, 0.0, 0.0, 0.0)
@@ -69,6 +73,8 @@ class Motion:
             moved = math.dist(odometry[:2], before[:2]) + self.radius * turn
             self.travelled += moved
             self.variance += self.profile.odometry.drift**2 * moved
+        if not (self.history and self.last and odometry[:3] == self.last[:3]):
+            self.changed_at = taken
         self.last = odometry
         self.history.append((taken, odometry))
         while self.history[0][0] < taken - HISTORY:
@@ -158,6 +164,29 @@ class Motion:
             behind, ahead, turned = behind + max(-v, 0.0), ahead + max(v, 0.0), turned + abs(w)
         return behind, ahead, turned
 
+    def present_slack(self, now: float) -> Slack:
+        """`slack`, or more if odometry has not answered the commands since the last view."""
+        slack = self.slack(now)
+        if self.changed_at == self.history[-1][0]:
+            return slack
+        behind, ahead, turned = map(max, slack, self.unanswered(self.confirmed_at, now))
+        return behind, ahead, turned
+
+    def unanswered(self, start: float, end: float) -> Slack:
+        """What the commands should have done between two times, where odometry has shown nothing.
+
+        The robot may be blocked, or its odometry stuck. Only a scan tells which.
+        """
+        start, end = max(start, self.changed_at) - self.dead_time, end - self.dead_time - FRESH
+        behind = ahead = turned = 0.0
+        for when, span in reversed(self.commands):
+            seconds, end = max(end - max(when, start), 0.0), min(end, when)
+            behind, ahead = behind - seconds * min(span.v_low, 0), ahead + seconds * max(span.v_high, 0)
+            turned += seconds * max(span.w_high, -span.w_low)
+            if when <= start:
+                break
+        return behind, ahead, turned
+
     def sent(self, now: float, v: float, w: float) -> None:
         when, span = self.commands[-1]
         if span == (v, v, w, w, False):
@@ -173,11 +202,13 @@ class Motion:
         """Keep only the last pose, and the command that the base is still following."""
         self.history.clear()
         self.commands = deque([(-math.inf, self.commands[-1][1])])
-        self.slip_ends = -math.inf
+        self.slip_ends = self.confirmed_at = -math.inf
 
     def span(self) -> Span:
         """Of the measured velocity, and of the commands that had not acted when it was measured."""
-        return self._span_since(self.history[-1][0])
+        # Odometry that stands still may be stuck, so it counts only as far as a scan bears it out.
+        latest = self.history[-1][0]
+        return self._span_since(min(max(self.changed_at, self.confirmed_at), latest))
 
     def commanded(self) -> Span:
         """Of those commands alone."""

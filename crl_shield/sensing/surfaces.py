@@ -242,7 +242,8 @@ def _fate(
         passing |= (moved[j, 0] - old[i, X]) ** 2 + (moved[j, 1] - old[i, Y]) ** 2 < look.stride**2
     if passing:
         return _GIVEN_UP if hidden else _REFUTED
-    old[i, MISSES] += not hidden
+    # A beam that has never returned is not looking at all.
+    old[i, MISSES] += not (hidden or math.isnan(returned[k] + returned[k + 1]))
     proven = min(returned[k], returned[k + 1]) > old[i, TIME] + PROVEN
     return _REFUTED if old[i, MISSES] >= VANISHED and proven else _STAYS
 

@@ -12,14 +12,12 @@ from crl_shield.safety.hazards import COLUMNS
 from crl_shield.sensing import health, surfaces
 from crl_shield.sensing.free_space import WINDOW, FreeSpace
 from crl_shield.sensing.marks import Marks
-from crl_shield.sensing.motion import Motion
+from crl_shield.sensing.motion import FRESH, Motion
 from crl_shield.sensing.stream import LONGEST_WAIT, MAX_DELAY, Stream
 from crl_shield.sensing.tracker import STUCK, LidarTracker
 
 TRACKED = 3.0
 """Surfaces are followed from at least this far away, m."""
-RETRY = 3.0
-"""How long odometry counts as stuck if it does not change, s."""
 
 
 @dataclass
@@ -32,7 +30,8 @@ class Surroundings:
     free_space: FreeSpace | None = None
     seen: np.ndarray = field(default_factory=lambda: np.empty((0, COLUMNS)))
     """The hazards that the lidars have shown or left unseen, in the steady frame."""
-    stuck_until: float = -math.inf
+    stuck: bool = False
+    """Odometry has stood still while the robot drove. This holds until it changes."""
 
     def __post_init__(self) -> None:
         if self.seen.shape[1:] != (COLUMNS,) or self.marks.hazards.shape[1:] != (COLUMNS,):
@@ -52,7 +51,7 @@ class Surroundings:
 
     def forget_times(self) -> None:
         """Start again as if nothing had arrived yet. What is known of places stays."""
-        self.odometry_stream, self.stuck_until = _odometry_stream(self.profile), -math.inf
+        self.odometry_stream = _odometry_stream(self.profile)
         self.motion.forget_times()
         for lidar in self.lidars:
             lidar.forget_times()
@@ -66,7 +65,7 @@ class Surroundings:
             stream.silence = Reason.LATE_ODOMETRY
             return None
         if motion.last and odometry[:3] != motion.last[:3]:
-            self.stuck_until = -math.inf
+            self.stuck = False
         if jumped := motion.absorb_jump(taken, odometry, stream.gap):
             # It may have been carried. Surfaces stay, for some are too near to be seen again.
             self.marks.set([])
@@ -123,8 +122,8 @@ class Surroundings:
         if (forgotten := lidar.take(now, motion, footprint, cells, tracked)) is None:
             return False
         if lidar.unreported > STUCK:
-            if any(motion.commanded()):  # a robot that is carried or pushed is not stuck
-                self.stuck_until = now + RETRY
+            # A robot that is carried or pushed is not stuck.
+            self.stuck |= any(motion.unanswered(lidar.viewed - 1, lidar.viewed + FRESH))
             lidar.unreported = 0.0
         base = motion.pose(now)
         solid = np.concatenate(
@@ -146,7 +145,7 @@ class Surroundings:
         for lidar in self.lidars:
             if problem := lidar.stream.problem(now):
                 return problem
-        if now < self.stuck_until:
+        if self.stuck:
             return Reason.STUCK_ODOMETRY
         return Reason.OVERSPEED if self.motion.overspeed else None
 

@@ -66,8 +66,8 @@ class LidarTracker:
     range_max: float = 0.0
     reference: Reference | None = None
     last_ranges: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
-    last_changed: float = 0.0
-    """`Motion.travelled` when the ranges last changed."""
+    last_changed: tuple[float, float] = (0.0, 0.0)
+    """The time and `Motion.travelled` when the ranges last changed."""
     nearest: float = math.inf
     """The nearest believed return so far, m."""
     range_min: float = 0.0
@@ -156,7 +156,7 @@ class LidarTracker:
         if not sighted and (covered or not lidar.open_field):
             self.stream.fault = Reason.BLIND_LIDAR
             return None
-        if sighted and self._is_frozen(scan, motion):
+        if sighted and self._is_frozen(scan, time, motion):
             self.stream.silence = Reason.FROZEN_SCAN
             return None
         self.stream.refresh(Reason.STALE_SCAN)
@@ -183,6 +183,7 @@ class LidarTracker:
             vanished = health.find_vanished(tuple(view), tuple(self.view), near, far)
             health.mark_silent(ranges, source, vanished, self.record, time, self.range_max)
         self.view, self.viewed = view, time
+        motion.confirmed_at = max(motion.confirmed_at, time)
         return forgotten
 
     def drop_inside(self, footprint: np.ndarray, base: Pose, depth: float, before: float) -> None:
@@ -192,10 +193,15 @@ class LidarTracker:
         """The more specks there are, the more of them fall together by chance."""
         return 2.0 + (self.specks > 0.05) + (self.specks > 0.6) + 2 * (self.specks > 1.2)
 
-    def _is_frozen(self, scan: Scan, motion: Motion) -> bool:
+    def _is_frozen(self, scan: Scan, time: float, motion: Motion) -> bool:
+        """The ranges are the same as before the robot moved; or, noise and all, before it was told to."""
         if scan.ranges.tobytes() != self.last_ranges.tobytes():
-            self.last_ranges, self.last_changed = scan.ranges, motion.travelled
-        return motion.travelled - self.last_changed > MOVED
+            self.last_ranges, self.last_changed = scan.ranges, (time, motion.travelled)
+            return False
+        since, travelled = self.last_changed
+        if motion.travelled - travelled > MOVED or self.stream.silence is Reason.FROZEN_SCAN:
+            return True
+        return sum(motion.unanswered(since, time)) > MOVED and views.is_noisy(scan.ranges)
 
     def _straightened(
         self,

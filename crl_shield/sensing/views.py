@@ -152,3 +152,9 @@ def nearest_return(view: np.ndarray, too_close: float) -> float:
     for value in view:
         nearest = value if too_close < value < nearest else nearest
     return nearest
+
+
+def is_noisy(ranges: np.ndarray) -> bool:
+    """Whether the returns zigzag from beam to beam. A simulator's may be exact, and repeat at rest."""
+    bends = np.diff(ranges[np.isfinite(ranges) & (ranges > 0)], 2)
+    return bool((bends[1:] * bends[:-1] < -1e-6).sum() > 0.3 * len(bends))

@@ -250,6 +250,7 @@ class Shield:
             and now <= supervisor.commanded_at + self.profile.shield.command_timeout
         ):
             return self._decide(now, *supervisor.command)
+        self._state.surroundings.stuck = False
         reason = supervisor.without_command()
         return self.stop(now, reason) if reason else None
 
@@ -280,7 +281,9 @@ class Shield:
         try:
             if not (math.isfinite(linear) and math.isfinite(angular)):
                 return self.stop(now, Reason.INVALID_COMMAND)
-            command, fault = (float(linear), float(angular)), self.fault(now)
+            command = float(linear), float(angular)
+            self._state.surroundings.stuck &= any(command)  # letting go allows another try
+            fault = self.fault(now)
             decision = self.stop(now, fault) if fault else self._choose(now, command)
             if self._state.shadow:
                 self._state.surroundings.motion.sent(now, *command)
@@ -323,7 +326,7 @@ class Shield:
         """What a decision would rest on now. It needs odometry."""
         state, tables = self._state, self.tables
         motion, stream = state.surroundings.motion, state.surroundings.odometry_stream
-        slack, latest = motion.slack(now), motion.history[-1][1]
+        slack, latest = motion.present_slack(now), motion.history[-1][1]
         horizon = max(tables.reach, LEAST_HORIZON) * (1 + slack[2]) + max(slack[:2])
         hazards = around(state.hazards, *motion.pose(now), now, horizon)
         hazards.flags.writeable = False
@@ -360,9 +363,9 @@ class Shield:
             Scene.of(self.situation(now), motion.reported(now), command) if motion.history else None
         )
 
-    def findings(self, now: float) -> list[Finding]:
+    def findings(self) -> list[Finding]:
         """What is wrong with the sensors or the footprint, each with what settles it."""
-        found = sensor_findings(self._state.surroundings, now)
+        found = sensor_findings(self._state.surroundings)
         if error := self._state.load.error:
             fix = "publish a simple polygon, in the base frame or the odometry frame"
             found.append(Finding("invalid_footprint", f"the footprint is unusable: {error}", fix))

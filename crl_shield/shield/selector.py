@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from crl_shield.bases.differential import cells_around, rows_between
+from crl_shield.bases.differential import cells_around, rim_speed, rows_between
 from crl_shield.messages import Command
 from crl_shield.safety.check import NOTHING, Slack, distance, room
 from crl_shield.safety.convex import BACK, FRONT, LEFT, RIGHT
@@ -29,8 +29,8 @@ NARROW = 0.93
 """Points lie in a narrow sector if the mean of their directions is longer than this."""
 BRISK = 0.3
 """A turn that the selector adds, as a share of the top turn rate."""
-CREEPING = 0.9 * CREEP
-"""The rim speed that is proposed where only a creep is tolerated, m/s."""
+CREEPING = 0.99 * CREEP
+"""The `rim_speed` that is proposed where only a creep is tolerated, m/s."""
 
 
 class Proposals(NamedTuple):
@@ -81,7 +81,7 @@ def _nearest(
         """The hazard that rules a candidate out, or NOTHING."""
         v_low, v_high = min(span[0], cv), max(span[1], cv)
         w_low, w_high = min(span[2], cw), max(span[3], cw)
-        speed = abs(cv) + radius * abs(cw)
+        speed = rim_speed(cv, cw, radius)
         # The pose will grow uncertain before the next odometry, and must not force a stop then.
         later = (
             max(slack[0], blind_time * (now_v - v_low)),
@@ -110,7 +110,7 @@ def _nearest(
 
     # Braking is the one to beat. The command's own way at a creep is the first to try.
     best, best_v, best_w = v * v + _turn_cost(w, 0.0), 0.0, 0.0
-    share = min(CREEPING / (abs(v) + radius * abs(asked_w)), 1.0)
+    share = min(CREEPING / rim_speed(v, asked_w, radius), 1.0)
     cost = (v - share * v) ** 2 + _turn_cost(w, share * asked_w)
     if cost < best and objection(share * v, share * asked_w, hazards, False) == NOTHING:
         best, best_v, best_w = cost, share * v, share * asked_w
@@ -123,7 +123,7 @@ def _nearest(
                 continue
             if len(hazards):  # what ruled out the last candidate usually rules out this one
                 row = cells_around(speeds, cv, cv)[0] * len(turn_rates) + column
-                fast = abs(cv) + radius * abs(cw) >= CREEP
+                fast = rim_speed(cv, cw, radius) >= CREEP
                 if fast and _touches(ahead, row, hazards[likely], margin):
                     continue
                 if objection(cv, cw, hazards[likely : likely + 1], False) != NOTHING:

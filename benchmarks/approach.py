@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from crl_shield.messages import Odometry, Pose, Scan, relative
 from crl_shield.decision import Decision, Reason
+from crl_shield.messages import Odometry, Pose, Scan, relative
 
 JACKAL = (0.254, 0.215)
 STEP = 0.1
@@ -17,7 +17,7 @@ class Tuning(NamedTuple):
     """The defaults are those of Nav2's bring-up."""
 
     horizon: float = 1.2
-    padding: float = 0.0
+    padding: float = 0.01
     min_points: int = 6
 
 

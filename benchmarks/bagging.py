@@ -18,8 +18,8 @@ from online import on_floor, practise_stops
 from crl_shield import Shield
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.simulated import Log, header, make, write
-from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.evidence.drivers import FlatOutDriver
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.worlds import room

@@ -9,6 +9,7 @@ import math
 import re
 import sys
 import tarfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +27,7 @@ from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, cylinder
 
 START, GOAL, TIME_LIMIT = (-2.25, 3.0, math.pi / 2), (-2.25, 13.0), 100.0
-HORIZONS = (0.4, 0.6, 0.8, 1.0, 1.2, 1.6, 2.0)
+HORIZONS = (0.4, 0.6, 0.8, 1.0, 1.2, 1.6, 2.0, 2.5, 3.0, 4.0)
 PADDINGS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.08)
 MIN_POINTS = (1, 3, 6)
 BEST_KNOWN = Tuning(2.0, 0.03, 1)
@@ -75,7 +76,12 @@ def _course(number: int, sdf: bytes, cells: bytes) -> Course:
 class Runner:
     def __init__(self, courses: list[Course], seed: int) -> None:
         profile = load_profile("jackal")
-        self._sim, self._shield = Simulator(profile), Shield(profile, learning=False)
+        slowing = replace(profile, shield=replace(profile.shield, steer=False))
+        self._sim = Simulator(profile)
+        self._shields = {
+            "shield": Shield(profile, learning=False),
+            "shield_no_steer": Shield(slowing, learning=False),
+        }
         self._courses, self._seed = courses, seed
 
     def __call__(self, job: tuple[str | Tuning, int]) -> Run:
@@ -85,8 +91,9 @@ class Runner:
         sim, course = self._sim, self._courses[index]
         # Every filter meets the same friction, payload and latency in a given world.
         sim.reset(course.world, np.random.default_rng([self._seed, course.number]))
-        self._shield.reset()
-        shield = Approach(kind) if isinstance(kind, Tuning) else {"shield": self._shield}.get(kind)
+        shield = Approach(kind) if isinstance(kind, Tuning) else self._shields.get(kind)
+        if isinstance(shield, Shield):
+            shield.reset()
         start = advanced = sim.time
         anchor = START[:2]
         for _ in drive(sim, partial(self._follow, course.path), shield, TIME_LIMIT):
@@ -166,7 +173,8 @@ def main() -> None:
     args = parser.parse_args()
 
     courses = load_courses(args.folder)
-    kinds = {"shield": "shield", "approach_default": Tuning(), "none": "none"}
+    kinds = {name: name for name in ("shield", "shield_no_steer", "none")}
+    kinds["approach_default"] = Tuning()
     runs = {name: run_all(courses, args.seed, kind) for name, kind in kinds.items()}
     tuning, runs["approach_tuned"] = BEST_KNOWN, run_all(courses, args.seed, BEST_KNOWN)
     if args.sweep or summary(runs["approach_tuned"])["crash"]:
@@ -177,6 +185,9 @@ def main() -> None:
     both = np.array([(a.seconds, b.seconds) for a, b in pairs if a.outcome == b.outcome == "goal"])
     for name, seconds in zip(("shield", "approach_tuned"), both.T, strict=False):
         results[name]["mean_seconds_where_both_finish"] = round(seconds.mean(), 2)
+    for name, each in runs.items():
+        seconds = [run.seconds for run in each if run.outcome == "goal"]
+        results[name]["mean_seconds"] = round(np.mean(seconds), 2) if seconds else None
     results["approach_tuned"].update(tuning._asdict())
     if args.json:
         print(json.dumps(results))

@@ -11,11 +11,11 @@ import numpy as np
 from approach import Approach, Tuning
 
 from crl_shield import Shield
-from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.evidence.certify import certify
 from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.messages import Odometry, Scan
 from crl_shield.robot.profile import Profile, load_profile
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.sim.loop import Filter, drive
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator

@@ -22,11 +22,11 @@ settings.load_profile("seeded")
 if os.environ.get("INTERPRET_KERNELS"):  # `make coverage`: compiled code cannot be traced
     import numba
 
-    import crl_shield.barrier.convex
     import crl_shield.sim.lidar
 
     numba.config.DISABLE_JIT = True
-    import crl_shield.shield.core  # noqa: F401
+    import crl_shield.safety.check
+    import crl_shield.safety.footprint  # noqa: F401
 
     numba.config.DISABLE_JIT = False
 

@@ -11,11 +11,12 @@ from typing import get_args
 import pytest
 import yaml
 
-from crl_shield import Reason, parameters
+from crl_shield import Reason
 from crl_shield.cli.arguments import parser
 from crl_shield.navigation.budgets import Budgets, load_budgets
 from crl_shield.pdqn.settings import PDQNSettings
 from crl_shield.robot.profile import Profile, load_profile
+from crl_shield.support import parameters
 
 DOCS = Path(__file__).parents[1] / "docs"
 DECLARED = {**vars(parameters), **{cls.__name__: cls for cls in (Budgets, PDQNSettings, Profile)}}

@@ -156,7 +156,7 @@ function describe(now) {
     `${now.t.toFixed(2)} s`,
     now.rank === DAMAGE && "damage",
     now.asked && `commanded ${command(now.asked)}`,
-    now.sent && `allowed ${command(now.sent)} (${now.reason}, margin ${now.margin} m)`,
+    now.sent && `allowed ${command(now.sent)} (${now.reason}${"margin" in now ? `, margin ${now.margin} m` : ""})`,
   ];
   return parts.filter(Boolean).join(" · ");
 }

@@ -21,7 +21,8 @@ from crl_shield.support.parameters import RecordParameters
 
 USUAL = {
     "Bool", "Clock", "DiagnosticArray", "Int32", "LaserScan", "OccupancyGrid", "Odometry", "Path",
-    "PoseStamped", "PoseWithCovarianceStamped", "String", "TFMessage", "Twist", "TwistStamped",
+    "PolygonStamped", "PoseStamped", "PoseWithCovarianceStamped", "String", "TFMessage", "Twist",
+    "TwistStamped",
 }  # fmt: skip
 SHARED = {"/clock", "/diagnostics", "/tf", "/tf_static"}
 """Recorded although they lie outside the recorder's namespace."""

@@ -39,8 +39,8 @@ STRAYING = 3.0
 """In each direction, the pad grows this many times as fast as the stop strays that way."""
 NOTHING, UNTRIED = -1, -2
 """In place of a hazard's index: none is near; a tube has no evidence."""
-Slack = tuple[float, float, float]
-"""How far the robot may be from where old odometry puts it: m behind, m ahead, and rad turned."""
+Slack = tuple[float, float, float, float]
+"""How far the robot may be from where old data puts it: behind, ahead and aside in m; turned in rad."""
 
 _COS, _SIN = np.ascontiguousarray(NORMALS.T, np.float32)
 _MICRONS = np.float32(1e6)
@@ -139,9 +139,9 @@ def with_pad(swept: np.ndarray, part: np.ndarray, margin: float) -> np.ndarray:
 @njit(cache=True)
 def loosen(region: np.ndarray, slack: Slack) -> None:
     """Grow a region, in place, to hold every pose that the robot may really start from."""
-    behind, ahead, turned = slack
-    if behind or ahead or turned:
-        swing = turned * (region.max() + max(behind, ahead))
+    behind, ahead, aside, turned = slack
+    if behind or ahead or aside or turned:
+        swing = aside + turned * (region.max() + max(behind, ahead))
         for k in range(DIRECTIONS):
             region[k] += max(ahead * _COS[k], -behind * _COS[k]) + swing
 

@@ -49,7 +49,7 @@ class FreeSpace:
     def update(
         self,
         view: View,
-        range_max: float,
+        farthest: float,
         base: Pose,
         footprint: np.ndarray,
         margin: float,
@@ -60,6 +60,7 @@ class FreeSpace:
     ) -> np.ndarray:
         """Take in a view, and return the hazards on the edge within `horizon` m of `base`.
 
+        It shows nothing free beyond `farthest` m.
         `surfaces` are the hazards that returns show, and `forgotten` the points just given up.
         """
         starting = self.corner is None
@@ -70,7 +71,7 @@ class FreeSpace:
         elif self.lane:
             self._leave_lane(grid, base, footprint.max(axis=0))
         window = min(math.ceil(horizon / self.cell), WINDOW)
-        return _update(grid, tuple(view), range_max, base, footprint, window, surfaces, forgotten)
+        return _update(grid, tuple(view), farthest, base, footprint, window, surfaces, forgotten)
 
     def _follow(self, base: Pose) -> None:
         """Roll the map on, so that the window stays inside it."""
@@ -140,7 +141,7 @@ def _claim(grid: Cells, base: Pose, region: np.ndarray, up_to: int, state: int) 
 def _update(
     grid: Cells,
     now: Plain,
-    range_max: float,
+    farthest: float,
     base: Pose,
     footprint: np.ndarray,
     window: int,
@@ -155,7 +156,7 @@ def _update(
     for part in footprint:
         _claim(grid, base, part, FREE, FREE)
     centre = round(base[0] / cell) - left, round(base[1] / cell) - bottom
-    edge, sights = _flood(grid, now, range_max, centre, window)
+    edge, sights = _flood(grid, now, farthest, centre, window)
 
     # Where a return lies in or beside a cell, it shows where the free space ends.
     struck = np.zeros((2 * window + 5, 2 * window + 5), np.bool_)
@@ -190,7 +191,7 @@ def _update(
 
 @njit(cache=True)
 def _flood(
-    grid: Cells, now: Plain, range_max: float, centre: tuple[int, int], window: int
+    grid: Cells, now: Plain, farthest: float, centre: tuple[int, int], window: int
 ) -> tuple[list[tuple[int, int]], list[float]]:
     """Spread FREE over the cells that rays have passed. Returns the cells on the edge, and for
     each, how far the view reaches in its direction, or the code that says why it does not."""
@@ -213,7 +214,7 @@ def _flood(
         k = math.floor(direction(dx, dy, first, len(view)))
         # One ray alone may have dropped out, or have passed beside something in the cell.
         rays = view[k - 1 + len(view) * (k == -len(view))], view[k], view[k + 1], view[k + 2]
-        sight = BLIND if BLIND in rays else min(min(rays), range_max)
+        sight = BLIND if BLIND in rays else min(min(rays), farthest)
         if sight < 0 or dx * dx + dy * dy >= sight * sight:
             edge.append((i, j))
             sights.append(sight)

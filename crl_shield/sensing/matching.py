@@ -50,8 +50,9 @@ def fit(
     now: Plain,
     walls: np.ndarray,
     seen_from: tuple[float, float, float],
-) -> tuple[float, float, float]:
-    """What to add to the view's x, y and `first` so that it lies on the walls; 0 if in doubt.
+) -> tuple[float, float, float, bool]:
+    """What to add to the view's x, y and `first` so that it lies on the walls, 0 if in doubt; and
+    whether the view is at odds with the walls all the same.
 
     `seen_from` are the x, y and `first` of the view that gave the walls.
     """
@@ -76,8 +77,8 @@ def fit(
     # People and doors move too. Most of the scene must agree with the fit, and no less than before.
     believed = paired >= SAMPLES // 6 and close >= max(0.7 * paired, agreed)
     if believed and _effect(normal, shift) > paired * LEAST**2:
-        return shift[0], shift[1], shift[2]
-    return 0.0, 0.0, 0.0
+        return shift[0], shift[1], shift[2], False
+    return 0.0, 0.0, 0.0, paired >= SAMPLES // 6 and max(close, agreed) < 0.7 * paired
 
 
 @njit(cache=True)

@@ -30,6 +30,15 @@ SLIP_LASTS = 0.15
 """How long a slip is taken to go on after the scan that showed it, s."""
 MAX_DRIFT = 0.15
 """The most that is allowed for drift in what is remembered, m."""
+TRUSTED = 0.12
+"""For this long after a view, the pad covers what the wheels may have slipped, s."""
+TURN_ERROR = 0.1, 0.4
+"""The share of a turn that encoders get wrong: on two driven wheels, and with skid steering."""
+SKID_TIME = 0.08
+"""Encoders may show a change of speed this much earlier than the robot makes it, s."""
+
+Error = tuple[float, float, float]
+"""Of a pose: m behind, m ahead, and rad turned."""
 
 
 @dataclass
@@ -148,7 +157,7 @@ class Motion:
     def pose(self, time: float) -> Pose:
         return compose(self.frame, self.reported(time))
 
-    def slack(self, time: float) -> Slack:
+    def uncertainty(self, time: float) -> Error:
         """How far the robot may be from `pose(time)`, for lack of a reading at that time."""
         (start, before), (end, after) = self._around(time)
         age = min(abs(time - start), abs(end - time)) - FRESH
@@ -164,15 +173,31 @@ class Motion:
             behind, ahead, turned = behind + max(-v, 0.0), ahead + max(v, 0.0), turned + abs(w)
         return behind, ahead, turned
 
-    def present_slack(self, now: float) -> Slack:
-        """`slack`, or more if odometry has not answered the commands since the last view."""
-        slack = self.slack(now)
-        if self.changed_at == self.history[-1][0]:
-            return slack
-        behind, ahead, turned = map(max, slack, self.unanswered(self.confirmed_at, now))
-        return behind, ahead, turned
+    def slack(self, now: float) -> Slack:
+        """How far the robot may be from `pose(now)`, among the things that the last view showed."""
+        behind, ahead, turned = self.uncertainty(now)
+        if self.changed_at < self.history[-1][0]:
+            unanswered = self.unanswered(self.confirmed_at, now)
+            behind, ahead, turned = map(max, (behind, ahead, turned), unanswered)
+        if now - self.confirmed_at <= TRUSTED:
+            return behind, ahead, 0.0, turned
+        # No scan has checked odometry since then, and it may come from the wheels alone.
+        share = TURN_ERROR[len(self.profile.drive.left) > 1]
+        later, driven, aside, speeds = now, 0.0, 0.0, []
+        for taken, reading in reversed(self.history):
+            seconds, later = later - max(taken, self.confirmed_at + TRUSTED), taken
+            if seconds < 0:
+                break
+            error = share * abs(reading.angular) * seconds
+            driven += abs(reading.linear) * seconds
+            turned, aside = turned + error, aside + error * driven
+            speeds.append(reading.linear)
+        latest = self.history[-1][1].linear
+        behind += SKID_TIME * (latest - min(speeds, default=latest))
+        ahead += SKID_TIME * (max(speeds, default=latest) - latest)
+        return behind, ahead, aside, turned
 
-    def unanswered(self, start: float, end: float) -> Slack:
+    def unanswered(self, start: float, end: float) -> Error:
         """What the commands should have done between two times, where odometry has shown nothing.
 
         The robot may be blocked, or its odometry stuck. Only a scan tells which.
@@ -181,7 +206,10 @@ class Motion:
         behind = ahead = turned = 0.0
         for when, span in reversed(self.commands):
             seconds, end = max(end - max(when, start), 0.0), min(end, when)
-            behind, ahead = behind - seconds * min(span.v_low, 0), ahead + seconds * max(span.v_high, 0)
+            behind, ahead = (
+                behind - seconds * min(span.v_low, 0),
+                ahead + seconds * max(span.v_high, 0),
+            )
             turned += seconds * max(span.w_high, -span.w_low)
             if when <= start:
                 break

@@ -132,8 +132,12 @@ class Surroundings:
                 for each in self.lidars
             ]
         )
+        # Far away, a thin post fits between two beams. That matters only once scans grow old.
+        resolved = surfaces.THINNEST * len(lidar.view.ranges) / math.tau
+        needed = reach + top_speed / lidar.lidar.rate + 3 * self.free_space.cell
+        sight = min(lidar.range_max, max(resolved, needed))
         edge = self.free_space.update(
-            lidar.view, lidar.range_max, base, footprint, margin, horizon, motion.variance,
+            lidar.view, sight, base, footprint, margin, horizon, motion.variance,
             solid, forgotten,
         )  # fmt: skip
         self.seen = np.concatenate([solid, edge])

@@ -26,6 +26,8 @@ WELL_PLACED, MISPLACED = 0.005, 0.15
 stays above the second. In m, for a point 1 m away."""
 REFERENCE_LASTS = 0.5
 """Views are fitted to one reference for so many metres of travel, and twice as many seconds."""
+SECOND_LOOK = 0.85
+"""How far the robot may drive between a post coming into sight and being believed, m."""
 STUCK = 0.05
 """Odometry is stuck if it stays the same while scans show the robot driving this far, m."""
 NO_VIEW = View(np.empty(0), 0.0, 0.0, 0.0)
@@ -73,6 +75,8 @@ class LidarTracker:
     range_min: float = 0.0
     specks: float = 0.0
     """Returns per scan that were not there a second time."""
+    lost: bool = False
+    """The last view did not fit the one before, so what it shows may only seem new."""
     reported: tuple[float, Odometry] | None = None
     """The latest odometry at the last view."""
     unreported: float = 0.0
@@ -118,7 +122,7 @@ class LidarTracker:
         """Use the newest scan whose pose is known, if any. Returns the points that it gives up."""
         for i in reversed(range(len(self.waiting))):
             time, scan = self.waiting[i]
-            behind, ahead, turned = motion.slack(time)
+            behind, ahead, turned = motion.uncertainty(time)
             error = max(behind, ahead) + turned
             limit = MISPLACED if time <= motion.history[-1][0] + FRESH else WELL_PLACED
             if error <= limit and now - time <= MAX_DELAY + self.stream.timeout:
@@ -167,7 +171,7 @@ class LidarTracker:
         tolerance = 0.015 + 4 * lidar.noise
         look = surfaces.Look(
             time, motion.variance, lidar.noise, tolerance, too_close, self.range_min, self.sees_from,
-            horizon, stride, *errors, self._evidence_needed(),
+            horizon, stride, *errors, self._evidence_needed(motion),
         )  # fmt: skip
         returned = health.last_returns(source, self.record)
         self.points, forgotten, specks = surfaces.update(
@@ -189,9 +193,12 @@ class LidarTracker:
     def drop_inside(self, footprint: np.ndarray, base: Pose, depth: float, before: float) -> None:
         self.points = surfaces.drop_inside(self.points, footprint, base, depth, before)
 
-    def _evidence_needed(self) -> float:
-        """The more specks there are, the more of them fall together by chance."""
-        return 2.0 + (self.specks > 0.05) + (self.specks > 0.6) + 2 * (self.specks > 1.2)
+    def _evidence_needed(self, motion: Motion) -> float:
+        """The more specks there are, the more of them fall together by chance. But a fast robot
+        with slow or late scans has no time for many looks."""
+        wanted = 2.0 + (self.specks > 0.05) + (self.specks > 0.6) + 2 * (self.specks > 1.2)
+        seconds = SECOND_LOOK / max(motion.span().speed(0), 0.01) - self.stream.delay
+        return 1.0 if self.lost else min(wanted, seconds // max(self.stream.gap, 1e-3))
 
     def _is_frozen(self, scan: Scan, time: float, motion: Motion) -> bool:
         """The ranges are the same as before the robot moved; or, noise and all, before it was told to."""
@@ -227,9 +234,12 @@ class LidarTracker:
         view, reference = View(ranges, *compose(motion.pose(time), mount)), self.reference
         before, self.reported = self.reported or motion.history[-1], motion.history[-1]
         standing = before[0] < self.reported[0] and before[1][:3] == self.reported[1][:3]
+        self.lost = False
         self.unreported *= before[1][:3] == self.reported[1][:3]
         if reference and 0 < time - reference.time < 4 * REFERENCE_LASTS:
-            dx, dy, turn = matching.fit(tuple(view), reference.walls, reference.seen_from)
+            dx, dy, turn, self.lost = matching.fit(
+                tuple(view), reference.walls, reference.seen_from
+            )
             if dx or dy or turn:
                 view = View(ranges, view.x + dx, view.y + dy, view.first + turn)
                 pose = compose(view[1:], relative(mount, (0.0, 0.0, 0.0)))

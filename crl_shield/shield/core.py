@@ -326,8 +326,8 @@ class Shield:
         """What a decision would rest on now. It needs odometry."""
         state, tables = self._state, self.tables
         motion, stream = state.surroundings.motion, state.surroundings.odometry_stream
-        slack, latest = motion.present_slack(now), motion.history[-1][1]
-        horizon = max(tables.reach, LEAST_HORIZON) * (1 + slack[2]) + max(slack[:2])
+        slack, latest = motion.slack(now), motion.history[-1][1]
+        horizon = max(tables.reach, LEAST_HORIZON) * (1 + slack[3]) + sum(slack[:3])
         hazards = around(state.hazards, *motion.pose(now), now, horizon)
         hazards.flags.writeable = False
         blind_time = max(stream.gap + stream.delay - FRESH, 0.0)

@@ -86,7 +86,8 @@ def _nearest(
         later = (
             max(slack[0], blind_time * (now_v - v_low)),
             max(slack[1], blind_time * (v_high - now_v)),
-            max(slack[2], blind_time * max(w_high - now_w, now_w - w_low)),
+            slack[2],
+            max(slack[3], blind_time * max(w_high - now_w, now_w - w_low)),
         )
         rows = rows_between(speeds, turn_rates, v_low, v_high, w_low, w_high, span[4])
         found = room(parts, regions, rim_speeds, rows, speed, later, among, margin, 1e-6)[1]

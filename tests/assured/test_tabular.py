@@ -7,8 +7,8 @@ import pytest
 from crl_shield import TabularBarrier
 from crl_shield.assured.generative import learn_from_model
 from crl_shield.assured.mdp import FiniteMDP, expected_time_bound, sample_bound
-from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.barrier.tabular import OneStepBarrier
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.support.errors import InputError
 
 

@@ -22,9 +22,9 @@ from crl_shield.bags.audit import Audit
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.journal import Journal
 from crl_shield.bags.simulated import Log, header, make, turned, write
-from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.robot.profile import load_profile
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.sim.loop import drive
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator

@@ -7,12 +7,12 @@ from functools import reduce
 
 import numpy as np
 import pytest
+from crl_shield.barrier.envelope import SKID, Span, TubeBarrier
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import shipped
 
 from crl_shield.barrier import convex, envelope
-from crl_shield.barrier.envelope import SKID, TubeBarrier, Span
 from crl_shield.support.archive import BARRIER
 from crl_shield.support.errors import InputError
 

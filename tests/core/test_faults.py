@@ -3,11 +3,11 @@ import subprocess
 import sys
 
 import pytest
+from crl_shield.shield.stream import Stream
 from scenes import Scene, wall
 
 from crl_shield import Reason, Shield
 from crl_shield.messages import Odometry
-from crl_shield.shield.stream import Stream
 from crl_shield.support.errors import InputError
 
 

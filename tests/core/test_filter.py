@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from crl_shield.barrier.envelope import EVIDENCE, SKID, Span
+from crl_shield.shield.search import bin_bearings
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 
 from crl_shield import Reason
 from crl_shield.barrier import convex
-from crl_shield.barrier.envelope import EVIDENCE, SKID, Span
-from crl_shield.shield.search import bin_bearings
 from crl_shield.sim.world import cylinder
 
 MARGIN = 0.04

@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 import pytest
+from crl_shield.barrier.envelope import Span
+from crl_shield.shield.obstacles import NONE
 from scenes import profile_of, shipped
 
 from crl_shield.barrier import convex
-from crl_shield.barrier.envelope import Span
 from crl_shield.messages import Odometry
 from crl_shield.shield import scans, search
-from crl_shield.shield.obstacles import NONE
 from crl_shield.shield.tables import compile_tables
 
 MARGIN = 0.04

@@ -2,14 +2,14 @@ import math
 
 import numpy as np
 import pytest
+from crl_shield.barrier.envelope import Span
+from crl_shield.shield.marks import MAX_DRIFT, Mark
 from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 
 from crl_shield import Reason
 from crl_shield.barrier import convex
-from crl_shield.barrier.envelope import Span
 from crl_shield.messages import Odometry
 from crl_shield.shield.learning import MAX_LAG, _overshoot, explain, learn_stop
-from crl_shield.shield.marks import MAX_DRIFT, Mark
 from crl_shield.shield.stops import Stop
 from crl_shield.sim.world import cylinder
 

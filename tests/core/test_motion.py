@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import pytest
-
 from crl_shield.barrier.envelope import Span
+from crl_shield.shield.motion import Motion
+
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Limits
-from crl_shield.shield.motion import Motion
 from crl_shield.shield.stops import Stop, StopWatch
 
 

@@ -3,6 +3,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from crl_shield.shield.obstacles import well_formed
+from crl_shield.shield.scans import MAX_BEAMS, MISSES
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
@@ -11,8 +13,6 @@ from crl_shield import Reason
 from crl_shield.barrier import convex
 from crl_shield.messages import Scan
 from crl_shield.robot.profile import Mount
-from crl_shield.shield.obstacles import well_formed
-from crl_shield.shield.scans import MAX_BEAMS, MISSES
 from crl_shield.sim.world import box, cylinder
 
 THINGS = [box(0.9, 0.1, 0.2, 0.9), cylinder(-0.7, -0.1, 0.15)]

@@ -16,12 +16,12 @@ import pytest
 from cluster import killing, two_nodes
 from scenes import shipped
 
-from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.cli.main import main
 from crl_shield.evidence import certify as certifying
 from crl_shield.evidence.certify import Examiner, Job, certify
 from crl_shield.evidence.workers import RunOptions
 from crl_shield.robot.profile import load_profile
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.support.errors import InputError
 
 JACKAL = load_profile("jackal")

@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 from approach import Approach, Tuning
 from barn import Runner, load_courses
+from crl_shield.barrier.envelope import Span
+from crl_shield.shield.motion import Motion
 from online import hold, on_floor, practise_stops, ram_glass
 from scenes import shipped
 
 from crl_shield import Shield
 from crl_shield.barrier import convex
-from crl_shield.barrier.envelope import Span
 from crl_shield.evidence.certify import certify
 from crl_shield.evidence.learn import Batch, _Experimenter, _unpacked, alike, learn, probe_zone
 from crl_shield.evidence.workers import RunOptions
 from crl_shield.messages import relative
 from crl_shield.robot.profile import load_profile
-from crl_shield.shield.motion import Motion
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls

@@ -10,6 +10,8 @@ MAX_CORNERS, MAX_PARTS, MAX_RADIUS = 256, 16, 5.0
 """Limits on a footprint. The radius is in m."""
 _FLAT = 1e-7
 """A corner that spans less than this area, in m², is no corner."""
+_TOUCHING = 1e-6
+"""Points that are nearer than this, in m, are one point."""
 
 
 def convex_parts(corners: np.ndarray) -> list[np.ndarray]:
@@ -21,10 +23,12 @@ def convex_parts(corners: np.ndarray) -> list[np.ndarray]:
     if not (np.hypot(*corners.T) <= MAX_RADIUS).all():
         raise InputError(f"its corners must be within {MAX_RADIUS:g} m of the base frame")
     points = corners @ (1, 1j)
-    points = points[points != np.roll(points, 1)]  # some repeat the first corner at the end
+    points = points[abs(points - np.roll(points, 1)) > _TOUCHING]  # some repeat the first corner
     area = _cross(points, np.roll(points, -1)).sum()
     if _crosses_itself(points) or abs(area) <= _FLAT:
         raise InputError("it must enclose an area, and its sides must not cross")
+    if _touches_itself(points):
+        raise InputError("its sides must not touch each other")
     points = points if area > 0 else points[::-1]
     ring = [*range(len(points))]
     parts = [ring] if _is_convex(points) else _merged(_triangles(points, ring), points)
@@ -47,6 +51,13 @@ def _crosses_itself(points: np.ndarray) -> bool:
     start, end = (_cross((ends - points)[:, None], at - points[:, None]) for at in (points, ends))
     straddles = start * end < -(_FLAT**2)
     return bool((straddles & straddles.T).any())
+
+
+def _touches_itself(points: np.ndarray) -> bool:
+    """Whether a corner lies on a side that is not its own, as at the foot of a spike."""
+    sides, offsets = (np.roll(points, -1) - points)[:, None], points - points[:, None]
+    along = np.clip((np.conj(sides) * offsets).real / np.maximum(abs(sides), _TOUCHING) ** 2, 0, 1)
+    return bool(((abs(offsets - along * sides) < _TOUCHING / 2).sum(axis=1) > 2).any())
 
 
 def _triangles(points: np.ndarray, ring: list[int]) -> list[list[int]]:

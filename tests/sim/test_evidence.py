@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from crl_shield.evidence.certify import Examiner, Job, certify
 from crl_shield.evidence.workers import RunOptions
 from crl_shield.robot.profile import load_profile
 from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.sim.faults import FAULTS, HABITS
 from crl_shield.support.errors import InputError
 
 JACKAL = load_profile("jackal")
@@ -76,7 +78,21 @@ def test_a_failure_is_found_saved_learned_from_and_not_used_again(tmp_path, monk
     assert "choose another --seed" in cli("certify", "jackal", "--barrier", "merged.npz")[1]
 
 
-def test_an_ambush_is_sprung_only_where_the_envelopes_leave_a_gap():
+@pytest.mark.parametrize(
+    ("option", "names"),
+    [((), [*HABITS, *FAULTS]), (("--faults", "rain"), ["rain"]), (("--faults", "none"), [])],
+)
+def test_the_certificate_lists_the_faults(tmp_path, monkeypatch, option, names):
+    monkeypatch.chdir(tmp_path)
+    main(["certify", "jackal", "--episodes", "3", "--search", "0", "--workers", "1", *option])
+    certificate = json.loads(Path("jackal.certificate.json").read_text())
+    assert certificate["covers"]["faults"] == {name: (HABITS | FAULTS)[name] for name in names}
+    drawn = [fault.name for number in range(3) for fault in Job(number).faults(tuple(names), 0)]
+    assert bool(drawn) == bool(names)
+    assert {name: row["episodes"] for name, row in certificate["faults"].items()} == Counter(drawn)
+
+
+def test_an_ambush_is_sprung_only_where_the_tubes_leave_a_gap():
     slick, speeds, turns, lengths = (0, 1, 1), (1, 1, 1), (0.5, 0.5, 1), (0.9, 0.1, 0.6)
     swerve = Job(0, (*slick, *speeds, *turns, *lengths), "ambush")
     whole, short = (

@@ -1,23 +1,28 @@
+import itertools
 import math
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 from approach import Approach, Tuning
 from barn import Runner, load_courses
-from crl_shield.barrier.envelope import Span
-from crl_shield.shield.motion import Motion
 from online import hold, on_floor, practise_stops, ram_glass
 from scenes import shipped
 
 from crl_shield import Shield
-from crl_shield.barrier import convex
+from crl_shield.bases.differential import Span
 from crl_shield.evidence.certify import certify
 from crl_shield.evidence.learn import Batch, _Experimenter, _unpacked, alike, learn, probe_zone
 from crl_shield.evidence.workers import RunOptions
 from crl_shield.messages import relative
 from crl_shield.robot.profile import load_profile
+from crl_shield.safety import convex
+from crl_shield.sensing.motion import Motion
+from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.shield.stops import Stop
+from crl_shield.shield.tables import compile_tables, outline_of
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
@@ -26,6 +31,16 @@ from crl_shield.support.errors import InputError
 from crl_shield.support.resources import built_in_robots
 
 JACKAL = load_profile("jackal")
+
+
+@cache
+def tables():
+    return compile_tables(shipped(), JACKAL, outline_of(JACKAL))
+
+
+def overrun(stop):
+    """How far the Jackal's body left the region that the check would have kept clear, m."""
+    return stop.overrun(tables().sweeps, tables().grid.rows(stop.span)).max()
 
 
 def test_probing_finds_the_outline_from_damage_alone():
@@ -37,13 +52,34 @@ def test_probing_finds_the_outline_from_damage_alone():
         probe_zone(lambda *_: False)
 
 
+def test_a_collision_mesh_gets_its_outline_from_probing(write_profile, tmp_path):
+    corners = itertools.product((0.15, 0.45), (-0.1, 0.1), (0.19, 0.21))
+    faces = "1 2 4 3", "5 7 8 6", "1 5 6 2", "3 4 8 7", "1 3 7 5", "2 6 8 4"
+    lines = [*(f"v {x} {y} {z}" for x, y, z in corners), *(f"f {face}" for face in faces)]
+    (tmp_path / "plank.obj").write_text("\n".join(lines) + "\n")
+    plank = '<collision><geometry><mesh filename="plank.obj"/></geometry></collision>'
+    text = Path(JACKAL.urdf).read_text().replace("</inertial>", f"</inertial>{plank}", 1)
+    (tmp_path / "meshed.urdf").write_text(text)
+    profile = load_profile(write_profile(urdf="meshed.urdf"))
+    barrier = learn(profile, where=RunOptions(1), rounds=0, manoeuvres=100)
+    assert outline_of(profile)[convex.FRONT] == pytest.approx(0.254)
+    assert barrier.probed[::32] == pytest.approx([0.45, 0.216, 0.255, 0.216], abs=0.003)
+    (body,) = compile_tables(barrier, profile, outline_of(profile)).sweeps.parts
+    assert body[convex.FRONT] == pytest.approx(0.45, abs=0.003)
+
+
+@pytest.mark.parametrize("robot", built_in_robots())
+def test_the_barrier_of_a_built_in_robot_stores_no_outline(robot):
+    assert not shipped(robot).probed.any() and not shipped(robot).overhang.any()
+
+
 def test_the_shipped_barrier_matches_the_robots_body_and_the_physics_of_braking():
-    barrier = shipped()
-    assert barrier.zone[::32] == pytest.approx([0.255, 0.216] * 2, abs=0.002)
+    barrier, ((body,), (regions,), _) = shipped(), tables().sweeps
+    assert body[::32] == pytest.approx([0.255, 0.216] * 2, abs=0.002)
     assert 0.1 <= barrier.dead_time <= 0.125
     for speed in (0.4, 1.1, 2.0):
         slickest = speed * (0.075 + 0.1) + speed**2 / (2 * 0.4 * 9.81)
-        learned = barrier.sweeps[barrier.rows(Span(speed, speed, 0, 0)), 0].max() - barrier.zone[0]
+        learned = regions[barrier.grid.rows(Span(speed, speed, 0, 0)), 0].max() - body[0]
         assert slickest - 0.01 <= learned <= slickest + 0.08
 
 
@@ -62,19 +98,18 @@ def test_the_shipped_barrier_holds_a_spin_out_from_a_hard_turn_at_top_speed(seco
             sim.run(0.02)
             path.append(relative(start[:3], sim.truth[:3]))
     barrier = shipped()
-    motion = Motion(JACKAL.limits, barrier.radius, barrier.dead_time)
+    motion = Motion(JACKAL, barrier.radius, barrier.dead_time)
     motion.sent(0, 2, 4 * way)
-    motion.measured(1, start)
-    rows = barrier.rows(motion.span())
-    assert convex.beyond(barrier.swept(np.array(path)), barrier.sweeps[rows]).max() < 0.04
+    motion.measure(1, start)
+    assert overrun(Stop(motion.span(), None, np.array(path), None)) < 0.04
 
 
 @pytest.mark.parametrize("kind", ["swerve", "pirouette"])
 def test_stops_that_the_shipped_barrier_has_not_seen_use_under_half_of_the_margin(kind):
     barrier = shipped()
-    experiment = _Experimenter(JACKAL, barrier, rise=0.48)
+    experiment = _Experimenter(JACKAL, barrier.seed, barrier.radius, barrier.dead_time, rise=0.48)
     overruns = [
-        convex.beyond(barrier.swept(stop.path), barrier.sweeps[barrier.rows(stop.span)]).max()
+        overrun(stop)
         for number in range(8)
         for stop in _unpacked(experiment(Batch(10**7 + number, number, (), kind)))
     ]
@@ -82,12 +117,14 @@ def test_stops_that_the_shipped_barrier_has_not_seen_use_under_half_of_the_margi
 
 
 def test_a_surprise_speaks_for_its_mirror_images_and_for_all_that_is_wilder():
-    barrier = shipped()
-    v, w = np.abs(barrier.velocities())
-    rows = alike(barrier, Span(-1.2, 0.3, 1.0, 3.0))
+    grid, radius = shipped().grid, shipped().radius
+    v, w = np.abs(grid.velocities())
+    rows = alike(grid, radius, Span(-1.2, 0.3, 1.0, 3.0))
     assert np.array_equal(rows, [*((v > 0.8) & (w > 2)), False])
-    assert np.array_equal(alike(barrier, Span(0.2, 0.4, -3.0, 0)), [*(w > 2), False])  # by slip
-    assert np.flatnonzero(alike(barrier, Span(0, 0, 0, 0, sliding=True))).tolist() == [len(v)]
+    assert np.array_equal(
+        alike(grid, radius, Span(0.2, 0.4, -3.0, 0)), [*(w > 2), False]
+    )  # by slip
+    assert np.flatnonzero(alike(grid, radius, Span(0, 0, 0, 0, sliding=True))).tolist() == [len(v)]
 
 
 def test_learning_depends_on_the_seed_and_not_on_the_workers(tmp_path):
@@ -98,6 +135,7 @@ def test_learning_depends_on_the_seed_and_not_on_the_workers(tmp_path):
         )
         files.append((tmp_path / "b.npz").read_bytes())
     assert files[0] == files[1] != files[2]
+    assert not TubeBarrier.load(tmp_path / "b.npz").probed.any()
 
 
 def test_a_robot_that_cannot_reach_its_speed_is_refused():
@@ -122,7 +160,7 @@ def test_a_urdf_that_cannot_be_simulated_is_refused(write_profile, tmp_path, old
 @pytest.mark.parametrize("robot", built_in_robots())
 def test_hostile_drivers_do_no_damage_and_still_get_somewhere(robot):
     profile = load_profile(robot)
-    result = certify(profile, shipped(robot), 45, seed=11)
+    result = certify(profile, shipped(robot), 45, seed=11, faults=())
     assert result.damage == 0
     assert result.distance / 450 > 0.2 * profile.limits.linear
     assert {episode.job.driver for episode in result.episodes} == {"random", "flat_out", "seeking"}
@@ -130,7 +168,8 @@ def test_hostile_drivers_do_no_damage_and_still_get_somewhere(robot):
 
 def test_an_emptied_barrier_is_found_out_whatever_the_workers():
     results = [
-        certify(JACKAL, shipped().emptied(), 9, 11, trials=1, where=RunOptions(n)) for n in (1, 2)
+        certify(JACKAL, shipped().shrunk(1), 9, 11, faults=(), trials=1, where=RunOptions(n))
+        for n in (1, 2)
     ]
     assert results[0] == results[1]
     assert results[0].damage >= 7

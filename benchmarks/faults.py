@@ -17,6 +17,7 @@ from remote import RemoteShield
 from crl_shield import Reason, Shield
 from crl_shield.calibration.store import Store
 from crl_shield.messages import Odometry, Scan
+from crl_shield.sensing.stream import LONGEST_WAIT
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
 from crl_shield.support.processes import die_with_parent
@@ -43,7 +44,7 @@ class Bench:
     def __init__(self, shield: RemoteShield, sim: Simulator, rng: np.random.Generator) -> None:
         self._shield, self._sim, self._rng = shield, sim, rng
         self._offset = 1e5
-        self._recent = {"odom": deque(maxlen=40), "scan": deque(maxlen=12)}
+        self._recent = {"odom": deque(maxlen=70), "scan": deque(maxlen=21)}  # 1.4 s
         self._last = {}
         self.reset()
 
@@ -96,7 +97,9 @@ class Bench:
             "controller": profile.shield.command_timeout,
         }.get(kind.split()[1], 0)
         allowed = math.floor(timeout / period + 1e-6) + 1
-        steps = allowed + int(self._rng.integers(0, 8))
+        # A shorter silence would count as the sensor's usual gap, and lengthen its timeout.
+        least = math.ceil(LONGEST_WAIT / period) + 1 if kind.endswith(("scan", "odom")) else 0
+        steps = max(allowed, least) + int(self._rng.integers(0, 8))
         if kind.startswith("clock"):
             self._offset += self._rng.uniform(1, 100) * (1 if kind == "clock forward" else -1)
             steps = 1
@@ -137,8 +140,8 @@ def save_for_ever(folder: Path) -> None:
             print(flush=True)
         barrier = shield.barrier.copy()
         barrier.lag += 1e-6
-        shield._learned = shield.tables._replace(barrier=barrier)  # spend the time on saving
-        shield.damage_count += 1
+        shield.use(barrier)
+        shield.latch(shield.latches._replace(damage=shield.latches.damage + 1))
         store.sync()
 
 

@@ -73,7 +73,7 @@ def on_floor(
     profile: Profile, barrier: TubeBarrier, friction: float, episodes: int, seed: int
 ) -> dict[str, float]:
     slick = replace(profile, conditions=replace(profile.conditions, friction=(friction, friction)))
-    result = certify(slick, replace(barrier, robot=slick.identity()), episodes, seed)
+    result = certify(slick, replace(barrier, robot=slick.identity()), episodes, seed, faults=())
     return {"episodes": episodes, "damage": result.damage, "distance_m": round(result.distance)}
 
 
@@ -138,7 +138,8 @@ def long_run(profile: Profile, seed: int, hours: float) -> dict[str, object]:
             shield.damage(sim.time)  # someone bumps into it
             damage, lessons = damage + sim.damage, lessons + (shield.barrier is not before)
     speeds = [
-        certify(noisy, barrier, 300, seed).distance / 3000 for barrier in (start, shield.barrier)
+        certify(noisy, barrier, 300, seed, faults=()).distance / 3000
+        for barrier in (start, shield.barrier)
     ]
     return {
         "damage": damage,

@@ -6,7 +6,9 @@ that a scenario runs over DDS as fast as both processes can go. The tests use th
 
 import itertools
 import json
+import math
 import os
+import subprocess
 import sys
 import time
 from collections import deque
@@ -26,6 +28,7 @@ from crl_shield import Decision, Reason
 from crl_shield.messages import Odometry, Scan
 from crl_shield.nodes import common
 from crl_shield.nodes.common import write_odometry, write_scan
+from crl_shield.nodes.mounts import settling_time
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
 from crl_shield.support.processes import node_process, parameters, private_ros_environment
@@ -87,6 +90,19 @@ class Peer(ExitStack):
         self.node.destroy_client(client)
         return future.result()
 
+    def doctor(
+        self, meanwhile: Callable[[], object], seconds: float = 4, namespace: str = ""
+    ) -> list[dict[str, str]]:
+        """The findings of `crl-shield doctor`, each of which must have a fix."""
+        words = ["--json", "--namespace", namespace or self.namespace, "--seconds", str(seconds)]
+        command = [sys.executable, "-m", "crl_shield", "doctor", *words]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            self.wait(lambda: meanwhile() or process.poll() is not None)
+            findings = json.loads(process.stdout.read())["findings"]
+        assert process.returncode == bool(findings)
+        assert all(finding["fix"] for finding in findings)
+        return findings
+
 
 class RemoteShield(Peer):
     def __init__(self, robot: str = "jackal", *arguments: str, **values: Any) -> None:
@@ -136,15 +152,16 @@ class RemoteShield(Peer):
         )
         if self.process.poll() is not None:
             raise RuntimeError("shield_node ended")
-        self.spin(0.3)
+        self.spin(max(settling_time(), 0.3))
 
     def odometry(self, now: float, odometry: Odometry) -> None:
-        message = write_odometry(odometry, OdometryMessage())
+        message = write_odometry(odometry, OdometryMessage(child_frame_id="base_link"))
         message.header.frame_id = "odom"
         self._queued.append((self._odom, message))
 
     def scan(self, now: float, scan: Scan) -> None:
-        self._queued.append((self._scans[scan.lidar], write_scan(scan)))
+        frame = scan.frame or self.profile.lidar[scan.lidar].frame
+        self._queued.append((self._scans[scan.lidar], write_scan(scan._replace(frame=frame))))
 
     def damage(self, now: float) -> None:
         self._queued.append((self._damage, Bool(data=True)))
@@ -193,4 +210,7 @@ class RemoteShield(Peer):
         if not self.spin(0.08, matches):
             return None
         last = self.decisions[-1]
-        return Decision(*last["sent"], Reason(last["reason"]), last["margin"])
+        reason, margin = Reason(last["reason"]), last["margin"]
+        if margin is None:  # JSON has neither NaN nor infinity
+            margin = math.nan if reason.is_fault else math.inf
+        return Decision(*last["sent"], reason, margin)

@@ -17,7 +17,6 @@ import gymnasium
 import numpy as np
 from bagging import repeated
 from cmdps import navigation, random_cmdp, tightened
-from decision import record, time_shield
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry as OdometryMessage
 from page import table
@@ -124,11 +123,33 @@ def commands(folder: Path, rng: np.random.Generator) -> list[list[str]]:
 def python(folder: Path, rng: np.random.Generator) -> list[list[str]]:
     def scan(beams: int) -> str:
         profile = replace(JACKAL, lidar=(replace(JACKAL.lidar[0], beams=beams),))
-        shield = Shield(profile)
-        return shown(
-            np.mean([time_shield(shield, moment)[1] for moment in record(profile, SEED)[::10]])
-            * 1e-6
-        )
+        shield, spent, scans = Shield(profile), [], 0
+
+        def clocked(method):
+            def call(*arguments):
+                start = time.perf_counter()
+                result = method(*arguments)
+                spent.append(time.perf_counter() - start)
+                return result
+
+            return call
+
+        # Each scan of a drive is timed once, with the decision that follows it.
+        with Simulator(profile) as sim:
+            noise = np.random.default_rng(SEED)
+            sim.reset(room(noise, sim.physics.radius), noise)
+            driver = FlatOutDriver(profile, noise)
+            while sim.time < 20:
+                before = scans
+                for now, message in sim.arrivals(profile.shield.period):
+                    if isinstance(message, Odometry):
+                        shield.odometry(now, message)
+                    elif isinstance(message, Scan):
+                        clocked(shield.scan)(now, message)
+                        scans += 1
+                decide = clocked(shield.filter) if scans > before else shield.filter
+                sim.command(*decide(sim.time, *driver(sim.time, sim.odometry, sim.scan))[:2])
+        return shown(sum(spent) / scans)
 
     def damage(beams: int) -> str:
         shield = Shield(JACKAL, background=True)

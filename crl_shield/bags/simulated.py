@@ -81,6 +81,16 @@ class Log:
         if self._shield:
             self._shield.scan(now, scan)
 
+    def footprint(self, now: float, corners: Any, placed_at: float | None = None) -> None:
+        points = [make("geometry_msgs/Point32", x, y, 0) for x, y in corners]
+        placed = header(now, "base_link") if placed_at is None else header(placed_at, "odom")
+        polygon = make(
+            "geometry_msgs/PolygonStamped", placed, make("geometry_msgs/Polygon", points)
+        )
+        self.add(now, self._profile.topics.footprint, polygon)
+        if self._shield:
+            self._shield.footprint(now, corners, placed_at)
+
     def damage(self, now: float) -> None:
         self.add(now, "damage", make("std_msgs/Bool", True))
         if self._shield:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import rclpy
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import PoseStamped, Twist, TwistStamped
+from geometry_msgs.msg import Point32, PolygonStamped, PoseStamped, Twist, TwistStamped
 from nav_msgs.msg import Odometry as OdometryMessage
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.exceptions import InvalidNamespaceException, InvalidTopicNameException
@@ -39,6 +39,8 @@ LISTEN = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 LISTEN_TO_ALL = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 SEND = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+NODE_OPTIONS: dict[str, Any] = {"automatically_declare_parameters_from_overrides": True}
+"""For a node that calls `declare`, which must see every parameter that was given."""
 
 
 def publisher(node: Node, kind: Any, topic: str, qos: Any) -> Any:
@@ -56,11 +58,12 @@ def declare(node: Node, cls: type[T]) -> T:
     """Declare the fields of `cls` as read-only parameters, and check what they were set to."""
     declared = fields(cls)  # type: ignore[arg-type]
     known = [spec.name for spec in declared]
-    # rclpy ignores a parameter that is not declared. A misspelt one is refused here instead.
-    values = {
-        name: None for name in node._parameter_overrides if get_close_matches(name, known, 1, 0.75)
-    }
+    # rclpy takes a parameter that nothing reads without a word. A misspelt one is refused here.
+    given = node.get_parameters_by_prefix("")
+    values = {name: None for name in given if get_close_matches(name, known, 1, 0.75)}
     for spec in declared:
+        if spec.name in given:
+            node.undeclare_parameter(spec.name)
         # Dynamic typing leaves the checking to `parse`, which takes 2 for 2.0 and names the key.
         descriptor = ParameterDescriptor(
             description=spec.metadata["meaning"], read_only=True, dynamic_typing=True
@@ -109,6 +112,15 @@ def write_odometry(odometry: Odometry, message: OdometryMessage) -> OdometryMess
     write_pose(message.pose.pose, odometry[:3])
     twist = message.twist.twist
     twist.linear.x, twist.angular.z, twist.linear.y = odometry[3:6]
+    return message
+
+
+def write_footprint(corners: Any, placed_at: float | None = None) -> PolygonStamped:
+    """From the arguments of `Shield.footprint`, in the frame `base_link` or `odom`."""
+    message = PolygonStamped()
+    message.header.frame_id = "base_link" if placed_at is None else "odom"
+    set_stamp(message.header.stamp, placed_at or 0.0)
+    message.polygon.points = [Point32(x=float(x), y=float(y)) for x, y in corners]
     return message
 
 

@@ -83,7 +83,8 @@ class _Doctor(Node):
             keep = partial(_keep_findings, shield["node"], reported)
             self.create_subscription(String, f"{shield['node']}/findings", keep, common.LATCHED)
         self._spin(seconds)
-        findings += reported.values()
+        for (node, *_), found in reported.items():
+            findings.append(found._replace(detail=f"{node}: " * (len(shields) > 1) + found.detail))
         for shield, heard in watched:
             findings += graph_findings(self, shield["node"], list(heard))
             if shield["clock"] and shield["clock"] not in self._sim_times:

@@ -46,7 +46,7 @@ class Reckless:
 
 class DriverNode(Node):
     def __init__(self) -> None:
-        super().__init__("driver_node")
+        super().__init__("driver_node", **common.NODE_OPTIONS)
         settings = common.declare(self, DriverParameters)
         profile = load_profile(settings.robot)
         if settings.driver == "follower":

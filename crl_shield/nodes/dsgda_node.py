@@ -41,7 +41,7 @@ def read_grid(message: OccupancyGrid) -> Floor:
 
 class PlannerNode(Node):
     def __init__(self) -> None:
-        super().__init__("dsgda_node")
+        super().__init__("dsgda_node", **common.NODE_OPTIONS)
         self._settings = settings = common.declare(self, PlannerParameters)
         self._profile, self._budgets = load_profile(settings.robot), load_budgets(settings.budgets)
         self._pool = ThreadPoolExecutor(1)

@@ -1,4 +1,4 @@
-"""Where TF puts the lidars. Without `tf2_msgs`, as with the pip wheels, the profile's mounts stand."""
+"""Where TF puts the lidars. Without `tf2_msgs` (the pip wheels), the profile's mounts stand."""
 
 import time
 from collections.abc import Callable
@@ -18,8 +18,13 @@ WAIT, WAIT_FOR_PUBLISHER = 1.5, 10.0
 """For so long after the start, a scan that TF does not place is held back: in any case, and while a
 publisher of static transforms has not been heard, in wall-clock s."""
 LISTEN_FOR = 10.0
-"""Some drivers send a fixed mount on `tf`. That topic is busy, so it is followed only this long, s."""
+"""Some drivers send a fixed mount on `tf`. That topic is busy, so it is followed this long, s."""
 STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def settling_time() -> float:
+    """For how long a new shield holds back scans if nobody publishes TF, in wall-clock s."""
+    return WAIT if find_spec("tf2_msgs") else 0.0
 
 
 class TfMounts:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class PolicyNode(Node):
     def __init__(self) -> None:
-        super().__init__("pdqn_node")
+        super().__init__("pdqn_node", **common.NODE_OPTIONS)
         settings = common.declare(self, PolicyParameters)
         self._profile = profile = load_profile(settings.robot)
         self._learner: OnlineLearner | None = None

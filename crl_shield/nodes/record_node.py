@@ -51,7 +51,7 @@ class RecordNode(Node):
     def __init__(
         self, settings: RecordParameters | None = None, namespace: str | None = None
     ) -> None:
-        super().__init__("record_node", namespace=namespace)
+        super().__init__("record_node", namespace=namespace, **common.NODE_OPTIONS)
         self._settings = settings = settings or common.declare(self, RecordParameters)
         profile, resolve = load_profile(settings.robot), self.resolve_topic_name
         self._rules = [DamageRule(source) for source in profile.damage]

@@ -1,4 +1,4 @@
-"""Plays a bag's scans, odometry, damage and commands to the shield in its namespace, with a clock.
+"""Plays a bag's readings and commands to the shield in its namespace, with a clock.
 
 It never runs ahead of the shield, so that a high rate changes no more than the waiting.
 """
@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from geometry_msgs.msg import TwistStamped
+from geometry_msgs.msg import PolygonStamped, TwistStamped
 from nav_msgs.msg import Odometry
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
@@ -22,6 +22,7 @@ from crl_shield.bags.bag import Bag
 from crl_shield.bags.calls import from_topics
 from crl_shield.bags.replay import NAMESPACE, sources_for, staged
 from crl_shield.nodes import common
+from crl_shield.nodes.mounts import settling_time
 from crl_shield.support.errors import InputError, ShieldError
 from crl_shield.support.parameters import ReplayParameters
 
@@ -35,7 +36,7 @@ class ReplayNode(Node):
     def __init__(
         self, settings: ReplayParameters | None = None, namespace: str = NAMESPACE
     ) -> None:
-        super().__init__("replay_node", namespace=namespace)
+        super().__init__("replay_node", namespace=namespace, **common.NODE_OPTIONS)
         self._settings = settings = settings or common.declare(self, ReplayParameters)
         if not self.get_namespace().startswith(NAMESPACE):
             raise InputError(f"a replay runs below {NAMESPACE}, where it cannot move a robot")
@@ -52,6 +53,7 @@ class ReplayNode(Node):
             output(LaserScan, lidar.topic) for lidar in staged(self._sources.profile).lidar
         ]
         self._command, self._damage = output(TwistStamped, "cmd_vel_in"), output(Bool, "damage")
+        self._footprint = common.publisher(self, PolygonStamped, "footprint", common.LATCHED)
         common.subscription(self, String, "shield_node/decisions", self._on_decision, 1000)
         self._heard, self._now, self._ticked = False, 0.0, 0.0
         self._steps = self._play()
@@ -73,9 +75,9 @@ class ReplayNode(Node):
 
     def _wait_for_shield(self, start: float) -> Iterator[None]:
         """Its clock creeps up to the start, or it would take it for paused."""
-        began, connected = time.monotonic(), math.inf
+        began, connected, settling = time.monotonic(), math.inf, max(settling_time(), 0.5)
         inputs = self._clock, self._odom, self._command, *self._scans
-        while (waited := time.monotonic() - began) < connected + 0.5:
+        while (waited := time.monotonic() - began) < connected + settling:
             if waited > PATIENCE:
                 raise ShieldError(f"no shield listens in {self.get_namespace()}")
             if self._heard and all(each.get_subscription_count() for each in inputs):
@@ -109,6 +111,8 @@ class ReplayNode(Node):
             self._odom.publish(common.write_odometry(values[0], message))
         elif method == "scan":
             self._scans[values[0].lidar].publish(common.write_scan(values[0]))
+        elif method == "footprint":
+            self._footprint.publish(common.write_footprint(*values))
         elif method == "damage":
             self._damage.publish(Bool(data=True))
         else:

@@ -44,7 +44,6 @@ class Reporter:
         self._logged: set[tuple[str, str]] = set()
         self._remaining: int | None = None
         self.last = Decision(0.0, 0.0, Reason.STARTING)
-        self.odom_frame = "odom"
 
     def wiring(self, links: list[Link], dead_time: float) -> None:
         self._links = links
@@ -133,7 +132,7 @@ class Reporter:
         set_stamp(array.header.stamp, now)
         self._diagnostics.publish(array)
 
-    def markers(self, now: float, shield: "Shield") -> None:
+    def markers(self, now: float, shield: "Shield", odom_frame: str) -> None:
         """The footprint, the room that a stop needs, and the hazards, in the odometry frame."""
         if not self._markers.get_subscription_count() or not (scene := shield.scene(now)):
             return
@@ -152,7 +151,7 @@ class Reporter:
                 color=ColorRGBA(r=red, g=green, b=blue, a=1.0),
                 points=[Point(x=x, y=y) for x, y in place(np.array([scene.pose]), points).tolist()],
             )
-            marker.header.frame_id = self.odom_frame
+            marker.header.frame_id = odom_frame
             marker.scale.x = marker.scale.y = 0.02
             array.markers.append(marker)
         self._markers.publish(array)

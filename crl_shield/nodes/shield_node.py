@@ -9,11 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from geometry_msgs.msg import PolygonStamped
-from nav_msgs.msg import Odometry
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
-from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool
 from std_srvs.srv import SetBool
 
@@ -23,8 +20,8 @@ from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL, SEND
 from crl_shield.nodes.damage import DamageRule
 from crl_shield.nodes.journal_topic import JournalTopic
 from crl_shield.nodes.learning_thread import LearningThread
-from crl_shield.nodes.mounts import TfMounts
 from crl_shield.nodes.reporting import Reporter
+from crl_shield.nodes.sensor_topics import SensorTopics
 from crl_shield.nodes.wiring import Link, type_name
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
@@ -43,7 +40,7 @@ OF_THE_COMMAND = (Reason.INVALID_COMMAND, Reason.COMMAND_TIMEOUT, Reason.INTERNA
 
 class ShieldNode(LifecycleNode):
     def __init__(self) -> None:
-        super().__init__("shield_node")
+        super().__init__("shield_node", **common.NODE_OPTIONS)
         self._settings = settings = common.declare(self, ShieldParameters)
         self._profile = load_profile(settings.robot)
         self._twist = common.twist_type(settings.stamped_out)()
@@ -51,7 +48,6 @@ class ShieldNode(LifecycleNode):
         self._reporter = Reporter(self)
         self._configured = ExitStack()
         self._active = False
-        self._footprint: PolygonStamped | None = None
         self._failure = ""
         self._asked = NO_COMMAND
         self._listeners = self._beats = 0
@@ -106,35 +102,26 @@ class ShieldNode(LifecycleNode):
         )
 
     def _connect(self) -> None:
-        profile, call = self._profile, self._call
+        profile = self._profile
 
-        def listen(role: str, kind: Any, topic: str, callback: Any, *expected: Any) -> Link:
-            qos = LISTEN_TO_ALL if role == "damage" else LISTEN
-            return Link(role, self._listen(kind, topic, callback, qos), type_name(kind), *expected)
+        def call(method: str, *arguments: Any) -> Any:
+            return self._call(method, self._now(), *arguments)
 
-        def on_scan(lidar: int) -> Callable[[LaserScan], None]:
-            def take(message: LaserScan) -> None:
-                if self._mounts.ready(lidar, message.header.frame_id):
-                    call("scan", self._now(), readers.read_scan(message, lidar))
-
-            return take
+        def listen(role: str, kind: Any, topic: str, callback: Any, qos: Any = LISTEN) -> Link:
+            return Link(role, self._listen(kind, topic, callback, qos), type_name(kind))
 
         def on_damage(rule: DamageRule) -> Callable[[Any], None]:
             return lambda message: self._on_damage() if rule(message) else None
 
-        self._mounts = self._configured.enter_context(
-            TfMounts(self, lambda *placed: call("mount", self._now(), *placed))
-        )
+        self._learner = LearningThread(self, self._store, self._journal.restate)
         # Sensors first: of messages that arrive together, the executor takes them in this order.
-        links = [
-            listen("odom", Odometry, profile.topics.odom, self._on_odometry, profile.odometry.rate)
+        self._sensors = SensorTopics(self, self._shield, call, self._listen, self._learner.wake.set)
+        self._configured.enter_context(self._sensors.mounts)
+        links = self._sensors.links + [
+            listen("damage", rule.message_type, rule.source.topic, on_damage(rule), LISTEN_TO_ALL)
+            for rule in self._rules
         ]
-        for i, lidar in enumerate(profile.lidar):
-            links.append(listen("scan", LaserScan, lidar.topic, on_scan(i), lidar.rate))
-        for rule in self._rules:
-            links.append(listen("damage", rule.message_type, rule.source.topic, on_damage(rule)))
         for qos in (LISTEN_TO_ALL, LATCHED):  # the second hears what was sent before we started
-            self._listen(PolygonStamped, profile.topics.footprint, self._on_footprint, qos)
             self._listen(Bool, "emergency_stop", self._on_emergency_stop, qos)
         command_type = common.twist_type(self._settings.stamped_in)
         command = listen("command", command_type, profile.topics.cmd_vel_in, self._on_command)
@@ -152,9 +139,7 @@ class ShieldNode(LifecycleNode):
             profile.shield.period, self._guarded(self._on_watchdog), clock=clock
         )
         self._configured.callback(self.destroy_timer, self._watchdog)
-        self._learner = self._configured.enter_context(
-            LearningThread(self, self._store, self._journal.restate)
-        )
+        self._configured.enter_context(self._learner)
 
     def _listen(self, kind: Any, topic: str, callback: Any, qos: Any) -> str:
         subscription = common.subscription(self, kind, topic, self._guarded(callback), qos)
@@ -200,22 +185,6 @@ class ShieldNode(LifecycleNode):
         self.on_shutdown(None)
         time.sleep(0.2)  # for DDS to deliver the stop, and to repeat it if it was lost
 
-    def _on_odometry(self, message: Odometry) -> None:
-        self._call("odometry", self._now(), readers.read_odometry(message))
-        self._reporter.odom_frame = message.header.frame_id
-        self._mounts.base_frame = message.child_frame_id
-        if self._footprint and self._shield.status().odometry:
-            self._on_footprint(self._footprint)
-        if self._shield.lessons:
-            self._learner.wake.set()
-
-    def _on_footprint(self, message: PolygonStamped) -> None:
-        """Odometry names the frames, so one that comes first has to wait for it."""
-        self._footprint = None if self._shield.status().odometry else message
-        if not self._footprint:
-            frames = self._reporter.odom_frame, self._mounts.base_frame
-            self._call("footprint", self._now(), *readers.read_footprint(message, *frames))
-
     def _on_allow_contact(self, request: Any, response: Any) -> Any:
         self._call("allow_contact", self._now(), request.data)
         response.success = True
@@ -223,7 +192,7 @@ class ShieldNode(LifecycleNode):
         return response
 
     def _survey(self, _: None) -> None:
-        self._reporter.findings(self._shield.findings() + self._mounts.findings())
+        self._reporter.findings(self._shield.findings() + self._sensors.mounts.findings())
 
     def _on_damage(self) -> None:
         self._call("damage", self._now())
@@ -306,7 +275,7 @@ class ShieldNode(LifecycleNode):
             reporter.diagnostics(now, self._store, self._rules, reason)
             self._reported = trouble
         if self._beats % 2:
-            reporter.markers(now, shield)
+            reporter.markers(now, shield, self._sensors.odom_frame)
 
 
 def main() -> int:

@@ -28,7 +28,7 @@ STEP = 0.01
 
 class SimNode(Node):
     def __init__(self) -> None:
-        super().__init__("sim_node")
+        super().__init__("sim_node", **common.NODE_OPTIONS)
         self._settings = settings = common.declare(self, SimParameters)
         profile = load_profile(settings.robot)
         self._worlds = world_maker(settings.world, read_start(settings.start))

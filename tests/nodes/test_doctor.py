@@ -1,31 +1,19 @@
 import json
-import subprocess
-import sys
+import re
 
+import pytest
+import yaml
 from geometry_msgs.msg import Twist, TwistStamped
 from remote import Peer
-from std_msgs.msg import Int32
+from std_msgs.msg import Int32, String
 
 from crl_shield.nodes import common
+from crl_shield.robot.profile import load_profile
 from crl_shield.support.resources import share
 
 
 def doctor(peer, meanwhile=lambda: None):
-    command = [
-        sys.executable,
-        "-m",
-        "crl_shield",
-        "doctor",
-        "--json",
-        "--namespace",
-        peer.namespace,
-    ]
-    with subprocess.Popen([*command, "--seconds", "4"], stdout=subprocess.PIPE) as process:
-        peer.wait(lambda: meanwhile() or process.poll() is not None)
-        findings = json.loads(process.stdout.read())["findings"]
-    assert process.returncode == bool(findings)
-    assert all(finding["fix"] for finding in findings)
-    return {finding["fault"]: finding["detail"] for finding in findings}
+    return {each["fault"]: each["detail"] for each in peer.doctor(meanwhile)}
 
 
 def start_shield(peer, **values):
@@ -84,3 +72,86 @@ def test_missing_neighbours():
     with Peer() as peer:
         start_shield(peer)
         assert doctor(peer).keys() == {"no_publisher", "no_base"}
+
+
+def sensor_faults(peer, robot, faults, expected, linear, **simulated):
+    """Start a robot. Returns what drives it on, and what tells that its shield has found all."""
+    found = peer.collect(String, "shield_node/findings", common.LATCHED, lambda m: m.data)
+    start_shield(peer, robot=robot, use_sim_time=True)
+    peer.start("sim", robot=robot, faults=faults, **simulated)
+    commands = peer.node.create_publisher(TwistStamped, "cmd_vel_in", 1)
+
+    def step():
+        commands.publish(common.write_command(TwistStamped(), 0.0, linear, 0.0))
+        peer.spin(0.03)
+
+    return step, lambda: found and expected <= {each["fault"] for each in json.loads(found[-1])}
+
+
+def profile_lines(findings, fault):
+    fixes = " ".join(each["fix"] for each in findings if each["fault"] == fault)
+    return [yaml.safe_load(line) for line in re.findall(r"`(\w+: \{.*?\})`", fixes)]
+
+
+def test_late_and_uneven_sensors_a_mast_and_sun(write_profile):
+    faults = "late_scans, late_odometry, slow_scans, mast, sun"
+    expected = {"late", "gaps", "own_parts", "specks"}
+    with Peer() as peer:
+        step, ready = sensor_faults(peer, "jackal", faults, expected, 0.0)
+        peer.wait(lambda: step() or ready())
+        findings = peer.doctor(step, seconds=2)
+    assert expected <= {each["fault"] for each in findings} <= expected | {"slow_rate"}
+
+    def settled(fault):
+        lines = profile_lines(findings, fault)
+        return {next(iter(line)): load_profile(write_profile(**line)) for line in lines}
+
+    late = settled("late")
+    assert late["lidar"].lidar[0].clock_offset == pytest.approx(0.65, abs=0.1)
+    assert late["odometry"].odometry.clock_offset == pytest.approx(0.275, abs=0.1)
+    assert settled("gaps")["lidar"].lidar[0].rate == pytest.approx(3.4, abs=0.5)
+    ((low, high),) = settled("own_parts")["lidar"].lidar[0].masked
+    assert -0.2 < low < -0.08 and 0.08 < high < 0.2
+
+
+def test_a_frozen_lidar_and_stuck_odometry_are_each_named_with_their_robot():
+    with Peer() as one, Peer() as other:
+        robots = [
+            sensor_faults(peer, "jackal", fault, {fault}, 0.3, seed=3)
+            for peer, fault in ((one, "frozen_scan"), (other, "stuck_odometry"))
+        ]
+        one.wait(lambda: all([step() or ready() for step, ready in robots]))  # noqa: C419
+        findings = one.doctor(lambda: any(step() for step, _ in robots), 2, namespace="/")
+    for peer, fault in (one, "frozen_scan"), (other, "stuck_odometry"):
+        (found,) = (
+            each
+            for each in findings
+            if each["fault"] in ("frozen_scan", "stuck_odometry")
+            and each["detail"].startswith(f"{peer.namespace}/shield_node: ")
+        )
+        assert found["fault"] == fault and "restart its driver" in found["fix"]
+
+
+def test_a_filtered_sector(write_profile):
+    with Peer() as peer:
+        step, ready = sensor_faults(peer, "jackal", "filtered", {"dead_sector"}, 0.0)
+        peer.wait(lambda: step() or ready())
+        findings = peer.doctor(step, seconds=2)
+    assert [each["fault"] for each in findings] == ["dead_sector"]
+    masked, open_field = (
+        load_profile(write_profile(**line)).lidar[0]
+        for line in profile_lines(findings, "dead_sector")
+    )
+    assert masked.masked[0] == pytest.approx((-0.92, 0.92), abs=0.06) and open_field.open_field
+
+
+def test_a_lidar_that_is_blind_beyond_its_declared_minimum(write_profile):
+    """The robot is held against a wall, which the lidar loses at 0.14 m."""
+    robot, facing_a_wall = "turtlebot3_burger", {"world": "corridor", "start": "0, 0, 1.57"}
+    with Peer() as peer:
+        step, ready = sensor_faults(
+            peer, robot, "short_sighted", {"range_min"}, 0.22, speed=2, **facing_a_wall
+        )
+        peer.wait(lambda: step() or ready())
+        (line,) = profile_lines(peer.doctor(step, seconds=2), "range_min")
+    assert 0.14 <= load_profile(write_profile(robot, **line)).lidar[0].range_min <= 0.15

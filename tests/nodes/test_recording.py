@@ -20,6 +20,7 @@ from crl_shield.bags.audit import Audit
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.simulated import Log, write
 from crl_shield.bags.types import standard_types
+from crl_shield.messages import place
 from crl_shield.nodes import common
 from crl_shield.nodes.definitions import definition
 from crl_shield.robot.profile import load_profile
@@ -81,7 +82,7 @@ def test_the_audit_of_a_recording_begun_midway_reproduces_every_decision(tmp_pat
     assert audit.reproduced == audit.decisions > 60
     assert {"safe", "obstacle", "emergency_stop"} <= {row[6] for row in found}
     published = [(each["time"], *each["sent"], each["reason"], each["margin"]) for each in live]
-    repeated = [(row[0], *row[4:8]) for row in found]
+    repeated = [(row[0], *row[4:7], None if row[7] == "" else row[7]) for row in found]
     assert any(published[at : at + len(found)] == repeated for at in range(len(published)))
     assert not audit.problems
 
@@ -150,3 +151,28 @@ def test_a_replay_reaches_a_real_cmd_vel_only_by_name(tmp_path, write_profile, n
     assert 3 < result["reasons"]["obstacle"] <= result["interventions"] < 40
     assert any(message.twist.linear.x == 1 for message in heard.pop(motors)) == named
     assert not any(heard.values()) and not diagnostics
+
+
+def replayed(bag):
+    words = [*COMMAND, "replay", bag, "--rate", "1000", "--json"]
+    return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def test_a_replay_takes_the_bags_footprint_and_scans_alone(tmp_path):
+    """Without its forks, the robot ends 1 m short of the wall."""
+    forks, log = [(1.2, 0.2), (0, 0.2), (0, -0.2), (1.2, -0.2)], Log()
+    with Simulator(load_profile("jackal")) as sim:
+        sim.reset(World(walls(4, 8)), np.random.default_rng(0))
+        for step, _ in enumerate(drive(sim, lambda *_: (0.4, 0.0), log, 2.2)):
+            if step % 4 == 0:
+                corners = place(np.array([sim.odometry[:3]]), np.array(forks))
+                log.footprint(sim.time, corners, sim.odometry.stamp)
+    result = replayed(bag := write(tmp_path / "forks", log.records))
+    assert (result["commands"], result["unanswered"]) == (44, 0)
+    with Bag(bag) as opened:
+        audited = Audit(opened, load_profile("jackal")).reasons["obstacle"]
+    assert audited > 3 and result["reasons"]["obstacle"] == pytest.approx(audited, abs=3)
+
+    scans = [record for record in log.records if record[1] == "/scan"][:4]
+    result = replayed(write(tmp_path / "scans", scans))
+    assert (result["commands"], result["interventions"], result["unanswered"]) == (4, 0, 0)

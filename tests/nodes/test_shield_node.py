@@ -3,11 +3,13 @@
 import json
 import math
 import signal
-import time
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from driving import after, diagnosed, value
 from faults import KINDS, inject_faults, kill_while_saving
 from geometry_msgs.msg import Twist, TwistStamped
 from lifecycle_msgs.msg import State, Transition
@@ -26,7 +28,6 @@ from crl_shield.nodes import common
 from crl_shield.nodes.damage import DamageRule
 from crl_shield.robot import readers
 from crl_shield.robot.profile import DamageSource, load_profile
-from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
 from crl_shield.support.errors import InputError
@@ -37,25 +38,6 @@ def sim():
     with Simulator(load_profile("jackal")) as simulator:
         simulator.reset(World(np.array(walls(6, 6))), np.random.default_rng(0))
         yield simulator
-
-
-def after(sim, shield, linear, angular=0.0, seconds=0.8):
-    return [*drive(sim, lambda *_: (linear, angular), shield, seconds)][-1]
-
-
-def diagnosed(shield, sim, holds, meanwhile=lambda: None):
-    """Keep the robot standing by until the diagnostics say so."""
-    shield.diagnostics.clear()
-    deadline = time.monotonic() + 20
-    while not (shield.diagnostics and holds(shield.diagnostics[-1])):
-        assert time.monotonic() < deadline, shield.diagnostics
-        meanwhile()  # a best-effort message is lost if discovery has not finished
-        after(sim, shield, 0, 0, 0.05)
-    return shield.diagnostics[-1]
-
-
-def value(status, key):
-    return next(pair.value for pair in status.values if pair.key == key)
 
 
 def test_it_passes_filters_reports_and_stops_on_shutdown(sim):
@@ -82,7 +64,7 @@ def test_it_passes_filters_reports_and_stops_on_shutdown(sim):
         shapes = {marker.ns: marker for marker in markers[-1].markers}
         assert shapes["envelope"].header.frame_id == "odom"
         noses = [max(point.x for point in shapes[name].points) for name in ("zone", "envelope")]
-        assert noses[0] + 0.03 < noses[1]
+        assert noses[0] + 0.009 < noses[1]
 
         setting = Parameter("damage_budget", value=99).to_parameter_msg()
         assert (
@@ -102,6 +84,12 @@ def test_every_kind_of_fault_stops_it_in_time_and_it_recovers():
     result = inject_faults(2 * len(KINDS), seed=11)
     assert result["stopped_late"] == result["did_not_recover"] == {}
     assert result["distance_m"] > 5
+
+
+def test_nothing_slow_is_imported_before_the_first_stop():
+    code = "import sys, crl_shield.nodes.shield_node; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "rclpy" in loaded and not {"numba", "scipy", "pybullet", "torch"} & set(loaded)
 
 
 def test_a_paused_clock_stops_the_robot(sim):

@@ -110,8 +110,9 @@ class TubeBarrier:
             self.observed.cover_poses(row, stop.path[overruns > 0])
         linear, angular, lateral = stop.velocities.T
         rates = rates_of(stop.times, np.column_stack([np.hypot(linear, lateral), abs(angular)]))
-        lacking = np.where(rates > self.rates[rows].max(axis=0), rates, 0)
-        widened = np.maximum(self.rates[row], lacking)
+        # The check adds speed and turn rate within each tube, so one tube must hold both.
+        held = (rates <= self.rates[rows]).all(axis=2, keepdims=True).any(axis=0)
+        widened = np.maximum(self.rates[row], np.where(held, 0, rates))
         self.rates[row] = np.maximum.accumulate(widened[::-1])[::-1]
 
     def check_robot(self, robot: Mapping[str, Any]) -> None:
@@ -188,6 +189,10 @@ class TubeBarrier:
             most = np.inf if name == "stops" else migration.LARGEST
             if array.shape != shape or not ((array >= 0) & (array < most)).all():
                 raise ValueError(f"{name} must be from 0 to {most:g}, and of shape {shape}")
+            if array.dtype.kind != ("i" if name == "stops" else "f"):
+                raise ValueError(f"{name} must not be of type {array.dtype}")
+        if (np.diff(self.rates, axis=1) > 0).any():
+            raise ValueError("rates must not rise with time")
         for grid, limit in ((self.speeds, "limits.linear"), (self.turn_rates, "limits.angular")):
             rising = grid.ndim == 1 and len(grid) % 2 and (np.diff(grid) > 0).all()
             if not (rising and (grid == -grid[::-1]).all() and grid[-1] == self.robot[limit]):

@@ -29,6 +29,8 @@ def from_envelopes(
     if not all(((each >= 0) & (each < LARGEST)).all() for each in (zone, sweeps, turns)):
         raise ValueError(f"zone, sweeps and turns must be from 0 to {LARGEST:g}")
     tubes = tubes_within(zone, sweeps, turns, (speeds[-1], turn_rates[-1]))
+    # Version 1 rounded the turn of an overhang up to whole directions.
+    overhang = np.max([np.roll(overhang, shift) for shift in (-1, 0, 1)], axis=0)
     kept = {"stops": stops, "lag": lag, "probed": zone, "overhang": overhang}
     return {"speeds": speeds, "turn_rates": turn_rates, **tubes._asdict(), **kept}
 

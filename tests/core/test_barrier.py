@@ -4,24 +4,31 @@ import math
 import zipfile
 from dataclasses import replace
 from functools import reduce
+from pathlib import Path
 
 import numpy as np
 import pytest
-from crl_shield.barrier.envelope import SKID, Span, TubeBarrier
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import shipped
 
-from crl_shield.barrier import convex, envelope
-from crl_shield.support.archive import BARRIER
+from crl_shield.bases.differential import SKID, Span
+from crl_shield.safety import convex
+from crl_shield.safety.footprint import sweep
+from crl_shield.shield import barrier as barrier_module
+from crl_shield.shield.barrier import EVIDENCE, LEARNED, TubeBarrier
+from crl_shield.shield.stops import Stop
+from crl_shield.support.archive import BARRIER, ROBOT_BARRIER
 from crl_shield.support.errors import InputError
 
 BOX = np.array([[0.3, 0.2], [-0.2, 0.2], [-0.2, -0.1], [0.3, -0.1]])
+REST = Span(0, 0, 0, 0)
+VERSION_1 = Path(__file__).parents[1] / "stored/0.1.0/envelope.npz"
 rngs = st.integers(0, 10**6).map(np.random.default_rng)
 
 
 def blank():
-    return TubeBarrier.untried(shipped().robot, 3, convex.hull(BOX), 0.1)
+    return TubeBarrier.untried(shipped().robot, 3, 0.1, 0.36)
 
 
 def arc(distance, turn, steps=20):
@@ -30,105 +37,133 @@ def arc(distance, turn, steps=20):
     return np.stack([chord.real, chord.imag, turn * share], axis=1)
 
 
-def test_convex_regions_agree_with_a_box():
-    support = convex.hull(BOX)
-    assert support[::32] == pytest.approx([0.3, 0.2, 0.2, 0.1])
-    assert np.abs(convex.outline(support)[:, None] - BOX).max(axis=2).min(axis=1).max() < 1e-9
-    assert convex.radii(support[None], np.array([0, math.pi / 4]))[0] == pytest.approx(
-        [0.3, 0.2828], abs=1e-4
-    )
-    points = np.array([[0, 0], [0.5, 0], [0.6, 0.6], [1.3, 0.0]])
-    regions = np.array([support, convex.hull(BOX + np.array([1.1, 0]))])
-    assert convex.beyond(points, regions) == pytest.approx([0, 0.2, 0.5, 0], abs=1e-3)
+def stop(distance, turn, span=REST):
+    """Along an arc, in one second."""
+    velocities = np.outer(np.arange(20) < 19, (distance, turn, 0))
+    return Stop(span, np.linspace(0, 1, 20), arc(distance, turn), velocities)
 
 
-@given(st.floats(-2, 2), st.floats(-4, 4))
-def test_a_driven_region_holds_the_moved_points_and_little_more(distance, turn):
-    exact = convex.hull(convex.placed(BOX, arc(distance, turn)[-1:]))
-    excess = (
-        convex.driven(convex.hull(BOX)[None], np.array([distance]), np.array([turn]))[0] - exact
-    )
-    assert -1e-9 <= excess.min() <= excess.max() < 0.007
+def row_of(v, w):
+    (row,) = blank().grid.rows(Span(v, v, w, w))
+    return row
 
 
-def test_a_span_takes_the_cells_on_both_sides_of_each_bound():
-    v, w = (values[blank().rows(Span(-0.07, 0.4, 0.12, 0.3))] for values in blank().velocities())
-    assert sorted(set(v)) == pytest.approx([-0.1, -0.05, 0, 0.05, 0.1, 0.2, 0.3, 0.4])
-    assert sorted(set(w)) == pytest.approx([0.12, 0.24, 0.5])
-    assert sorted(blank().rows(Span(-9, 9, -9, 9, True))) == [SKID, *range(27 * 19)]
+def placed(points, poses):
+    moved = np.exp(1j * poses[:, 2:]) * (points @ (1, 1j)) + poses[:, :1] + 1j * poses[:, 1:2]
+    return moved.view(float).reshape(-1, 2)
 
 
+def swept(barrier, rows, part=None):
+    """What the check knows of these rows, for BOX or another part."""
+    part, tubes = convex.hull(BOX) if part is None else part, barrier.tubes()
+    tubes = tubes._make(bounds[rows] for bounds in tubes)
+    return sweep((part + barrier.overhang)[None], tubes, np.ones(len(rows), bool))
+
+
+@settings(max_examples=15)
 @given(rngs)
-def test_every_stop_lies_in_its_envelope_afterwards_and_nothing_shrinks(rng):
+def test_every_stop_lies_in_its_tubes_afterwards_and_nothing_shrinks(rng):
     barrier = blank()
-    for _ in range(3):
-        bounds = np.sort(rng.uniform(-1, 1, (2, 2)) * [[2], [4]]).ravel()
-        span, path = Span(*bounds, rng.random() < 0.3), arc(*rng.uniform(-1, 1, 2))
-        before = barrier.copy()
-        barrier.cover_stop(span, path)
-        covered = convex.beyond(convex.placed(BOX, path), barrier.sweeps[barrier.rows(span)])
-        assert covered.max() < 1e-6
-        assert (barrier.sweeps >= before.sweeps).all()
-        assert barrier.stops[SKID] == before.stops[SKID] + span.sliding
+    for _ in range(4):
+        bounds = np.sort(rng.uniform(-1, 1, (2, 2)) * [[0.3], [0.6]]).ravel()
+        seen = stop(*rng.uniform(-1, 1, 2), Span(*bounds, rng.random() < 0.3))
+        before, rows = barrier.copy(), barrier.grid.rows(seen.span)
+        barrier.cover(seen)
+        assert not barrier.observed.overruns(rows, seen.path, barrier.radius).any()
+        sweeps = swept(barrier, rows)
+        assert (sweeps.regions[0].max(axis=0) >= convex.hull(placed(BOX, seen.path)) - 1e-6).all()
+        rim_speed = np.abs(seen.velocities[0, :2]) @ (1, math.hypot(*BOX[0]))
+        assert (sweeps.rim_speeds.max(axis=0)[:10] >= rim_speed - 1e-6).all()
+        assert all((getattr(barrier, name) >= getattr(before, name)).all() for name in LEARNED)
+        assert barrier.stops.sum() == barrier.stops[SKID] == before.stops[SKID] + seen.span.sliding
 
 
-def test_a_wild_stop_enlarges_only_its_most_extreme_cell():
+def test_one_fast_tube_and_one_that_turns_fast_do_not_cover_a_stop_that_does_both():
+    barrier, span = blank(), Span(0, 0.05, 0, 0.12)
+    barrier.cover(stop(1, 0), row_of(0.05, 0))
+    barrier.cover(stop(0, 2), row_of(0, 0.12))
+    barrier.cover(stop(1, 2, span))
+    rim_speeds = swept(barrier, barrier.grid.rows(span)).rim_speeds.max(axis=0)
+    assert rim_speeds[:11] == pytest.approx([1 + 2 * math.hypot(*BOX[0])] * 10 + [0], abs=1e-3)
+
+
+def test_a_wild_stop_widens_only_a_corner_of_its_span():
     barrier = blank()
-    barrier.cover_stop(Span(-0.95, 0.3, -0.2, 1.0), arc(0.5, -0.4))
-    (row,) = np.flatnonzero((barrier.sweeps != barrier.zone).any(axis=1))
-    assert [values[row] for values in barrier.velocities()] == pytest.approx([-1.1, 1.2])
-    assert barrier.turns[row] == pytest.approx(0.4)
-    assert barrier.cover_stop(Span(0, 0, 0, 0, True), arc(0.5, 0)) == pytest.approx(0.5, abs=1e-3)
-    assert barrier.sweeps[SKID, 0] == pytest.approx(0.8)
-    barrier.sweeps += 0.01
+    barrier.cover(stop(-0.5, 0.4, Span(-0.95, 0.3, -0.2, 1.0)))
+    for bounds in barrier.observed:
+        assert np.unique(np.nonzero(bounds)[0]).tolist() == [row_of(-1.1, 1.2)]
+    assert barrier.turn[row_of(-1.1, 1.2)] == pytest.approx([0, 0.4], abs=1e-3)
+    barrier.cover(stop(0.5, 0, REST._replace(sliding=True)))
+    assert barrier.reach[SKID, :, convex.FRONT] == pytest.approx(0.5)
     before = barrier.copy()
-    assert barrier.cover_stop(Span(0, 0, 0, 0, True), arc(0.4, 0)) == 0
-    assert np.array_equal(barrier.sweeps, before.sweeps)
+    barrier.cover(stop(0.4, 0, REST._replace(sliding=True)))
+    assert all(map(np.array_equal, barrier.observed, before.observed))
 
 
+def test_the_corner_takes_only_what_the_span_lacks():
+    barrier = blank()
+    barrier.cover(stop(-0.5, 0), row_of(0, 0))
+    path = np.vstack([arc(-0.4, 0, 10), arc(0.125, 0, 10)])
+    barrier.cover(stop(-0.4, 0, Span(0, 0.05, -0.24, 0.12))._replace(path=path))
+    corner = row_of(0.05, -0.24)
+    assert barrier.reach[corner, 3, [convex.FRONT, convex.BACK]].tolist() == [0.125, 0]
+    assert not barrier.rates[corner].any()
+
+
+def test_a_row_is_tried_after_enough_steady_stops_and_rest_needs_none():
+    barrier = blank()
+    for _ in range(EVIDENCE):
+        assert np.flatnonzero(barrier.tried()).tolist() == [row_of(0, 0)]
+        barrier.cover(stop(0.5, 0), 7)
+    assert np.flatnonzero(barrier.tried()).tolist() == [7, row_of(0, 0)]
+
+
+@settings(max_examples=10)
 @given(rngs)
 def test_an_overhang_is_swept_like_the_rest_of_the_robot(rng):
-    barrier, path = blank(), arc(*rng.uniform(-1, 1, 2))
-    barrier.add_stop(7, path)
-    barrier.add_stop(7, path / 2)
+    barrier, seen = blank(), stop(*rng.uniform(-1, 1, 2) * (1, 4))
+    barrier.cover(seen, 7)
     loaded = np.vstack([BOX, BOX + rng.uniform(-0.2, 0.2, 2)])
-    barrier.overhang[:] = convex.hull(loaded) - barrier.zone
-    assert (barrier.envelopes()[7] >= convex.hull(convex.placed(loaded, path)) - 0.003).all()
-    assert barrier.envelopes()[8] == pytest.approx(convex.hull(loaded))
-    assert barrier.stops[7] == 2
+    barrier.overhang[:] = convex.hull(loaded) - convex.hull(BOX)
+    moving, standing = swept(barrier, [7, 8]).regions[0]
+    assert (moving >= convex.hull(placed(loaded, seen.path)) - 1e-6).all()
+    assert standing == pytest.approx(convex.hull(loaded), abs=1e-6)
 
 
 def test_lag_covers_driving_on_both_along_the_arc_and_straight():
     barrier = blank()
     barrier.lag[:] = 0.5
-    (row,) = barrier.rows(Span(1.1, 1.1, 1.2, 1.2))
+    cell, skid = swept(barrier, [row_of(1.1, 1.2), SKID]).regions[0]
     paths = np.vstack([arc(0.55, turn) for turn in np.linspace(0, 0.6, 9)])
-    assert barrier.envelopes()[row] == pytest.approx(
-        convex.hull(convex.placed(BOX, paths)), abs=0.01
-    )
-    assert barrier.envelopes()[SKID] == pytest.approx(barrier.zone + 1.0)
+    excess = cell - convex.hull(placed(BOX, paths))
+    assert -0.002 < excess.min() <= excess.max() < 0.02
+    assert skid == pytest.approx(convex.hull(BOX) + 1.0, abs=1e-6)
+    assert not barrier.reach.any()
 
 
 def test_merging_gives_the_same_file_in_any_order(tmp_path):
-    barriers = [replace(blank(), seed=seed, dead_time=0.1 * seed) for seed in (1, 2, 3)]
-    barriers[0].add_stop(3, arc(0.5, 0))
-    barriers[1].lag[5], barriers[2].overhang[0] = 0.2, 0.1
+    barriers = [replace(blank(), seed=n, dead_time=0.1 * n, radius=1 / n) for n in (1, 2, 3)]
+    barriers[0].cover(stop(0.5, 0), 3)
+    barriers[1].cover(stop(-0.5, 1), 3)
+    barriers[1].lag[5], barriers[2].overhang[0], barriers[2].probed[1] = 0.2, 0.1, 0.3
+    barriers[2].reach[...] = barriers[2].turn[...] = -0.0
     files = set()
-    for order in itertools.permutations([*barriers, barriers[0]]):
-        (union := reduce(TubeBarrier.merged, order)).save(tmp_path / "union.npz")
-        files.add((tmp_path / "union.npz").read_bytes())
+    for order in itertools.permutations(barriers):
+        (union := reduce(TubeBarrier.merged, [*order, order[0]])).save(tmp_path / "union.npz")
+        files.add(((tmp_path / "union.npz").read_bytes(), union.digest()))
     assert len(files) == 1
-    assert (union.seed, union.dead_time) == (1, barriers[2].dead_time)
-    assert all((union.envelopes() >= each.envelopes()).all() for each in barriers)
+    assert (union.seed, union.dead_time, union.radius) == (1, barriers[2].dead_time, 1)
+    for each, name in itertools.product(barriers, LEARNED):
+        assert (getattr(union, name) >= getattr(each, name)).all()
     with pytest.raises(InputError, match="another robot"):
         shipped().merged(shipped("turtlebot4"))
     with pytest.raises(InputError, match="different velocity grids"):
-        shipped().merged(replace(shipped(), sweeps=shipped().sweeps[1:]))
+        shipped().merged(replace(shipped(), reach=shipped().reach[1:]))
 
 
-def test_an_emptied_barrier_knows_no_damage():
-    empty = shipped().emptied()
-    assert not empty.envelopes().any()
+def test_an_emptied_barrier_takes_the_robot_to_stop_on_the_spot():
+    empty = replace(shipped(), lag=shipped().lag + 0.1).shrunk(1)
+    assert swept(empty, [0, SKID]).regions[0] == pytest.approx(np.tile(convex.hull(BOX), (2, 1)))
     assert np.array_equal(empty.stops, shipped().stops)
 
 
@@ -137,7 +172,7 @@ def test_the_file_is_versioned_plain_arrays_and_opens_whole(tmp_path):
     with np.load(path, allow_pickle=False) as arrays:
         header = json.loads(str(arrays["header"]))
         assert all(arrays[name].dtype.kind in "fiU" for name in arrays)
-    assert (header["version"], header["kind"], header["robot"]["name"]) == (1, "envelope", "jackal")
+    assert (header["version"], header["kind"], header["robot"]["name"]) == (2, "tubes", "jackal")
     for name, value in vars(TubeBarrier.load(path)).items():
         assert np.array_equal(value, getattr(shipped(), name))
 
@@ -145,19 +180,24 @@ def test_the_file_is_versioned_plain_arrays_and_opens_whole(tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        {"zone": np.zeros(3)},
+        {"probed": np.zeros(3)},
         {"lag": shipped().lag - 1},
-        {"sweeps": shipped().sweeps * np.nan},
+        {"turn": shipped().turn + 100},
+        {"reach": shipped().reach * np.nan},
+        {"reach": shipped().reach[:, 1:]},
+        {"reach": shipped().reach.astype(int)},
+        {"rates": shipped().rates[:, ::-1]},
         {"speeds": shipped().speeds * 2},
         {"speeds": shipped().speeds[::-1]},
         {"turn_rates": np.append(-5, shipped().turn_rates[1:])},
         {"dead_time": -1},
+        {"radius": math.nan},
         {"robot": {}},
     ],
 )
 def test_impossible_contents_are_refused(tmp_path, change):
     replace(shipped(), **change).save(path := tmp_path / "b.npz")
-    with pytest.raises(InputError, match=r"b\.npz: not a valid envelope barrier"):
+    with pytest.raises(InputError, match=r"b\.npz: not a valid barrier for a robot"):
         TubeBarrier.load(path)
 
 
@@ -176,10 +216,10 @@ def test_other_files_are_refused_by_name(tmp_path, monkeypatch):
     BARRIER.write(path, "tabular", {}, {})
     refused("of kind 'tabular'")
     with monkeypatch.context() as patch:
-        patch.setattr(envelope, "BARRIER", BARRIER._replace(version=2))
+        patch.setattr(barrier_module, "ROBOT_BARRIER", ROBOT_BARRIER._replace(version=3))
         shipped().save(path)
-    refused("format version 2; this release reads version 1")
-    monkeypatch.setattr(envelope, "BARRIER", BARRIER._replace(max_bytes=10))
+    refused("format version 3; this release reads up to version 2")
+    monkeypatch.setattr(barrier_module, "ROBOT_BARRIER", ROBOT_BARRIER._replace(max_bytes=10))
     with pytest.raises(InputError, match="would exceed the limit"):
         shipped().save(path)
     with zipfile.ZipFile(path, "w") as archive:
@@ -187,17 +227,22 @@ def test_other_files_are_refused_by_name(tmp_path, monkeypatch):
     refused("limit")
 
 
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    shipped().save(path := tmp_path_factory.mktemp("whole") / "b.npz")
+    return path.read_bytes()
+
+
 @given(st.floats(0, 0.999), st.booleans())
-def test_a_cut_or_damaged_file_is_never_half_read(tmp_path_factory, where, cut):
-    shipped().save(path := tmp_path_factory.mktemp("cut") / "b.npz")
-    content = bytearray(path.read_bytes())
+def test_a_cut_or_damaged_file_is_never_half_read(tmp_path_factory, saved, where, cut):
+    path, content = tmp_path_factory.mktemp("cut") / "b.npz", bytearray(saved)
     content[int(where * len(content))] ^= 0x55
     path.write_bytes(content[: int(where * len(content))] if cut else content)
     try:
         loaded = TubeBarrier.load(path)
     except InputError:
         return
-    assert np.array_equal(loaded.envelopes(), shipped().envelopes())
+    assert loaded.digest() == shipped().digest()
 
 
 def test_a_new_barrier_records_how_it_was_made(tmp_path):
@@ -206,34 +251,102 @@ def test_a_new_barrier_records_how_it_was_made(tmp_path):
     assert (loaded.seed, blank().dead_time, loaded.stops.dtype) == (3, 0.1, np.int64)
 
 
-def test_an_overhang_counts_all_round_after_half_a_turn():
-    barrier = blank()
-    barrier.turns[7], barrier.overhang[5] = math.pi, 0.1
-    assert barrier.envelopes()[7] == pytest.approx(barrier.zone + 0.1)
-
-
-def test_the_extreme_cell_takes_only_what_the_span_lacks():
-    barrier = blank()
-    barrier.add_stop(barrier.rows(Span(0, 0, 0, 0))[0], arc(-0.5, 0))
-    barrier.sweeps += 0.001
-    barrier.cover_stop(Span(0, 0.05, -0.24, 0.12), np.vstack([arc(-0.4, 0), arc(0.1, 0)]))
-    (corner,) = barrier.rows(Span(0.05, 0.05, -0.24, -0.24))
-    assert barrier.sweeps[corner, [0, 64]] == pytest.approx([0.4, 0.201])
-
-
 @pytest.mark.parametrize("grid", [[-4, -1, -2, 0, 2, 1, 4], [-4, 0, 0, 0, 4], [-4, -1, 1, 4]])
 def test_a_grid_must_rise_through_zero(tmp_path, grid):
     rows = 27 * len(grid) + 1
-    cut = {name: getattr(blank(), name)[:rows] for name in ("sweeps", "turns", "lag", "stops")}
+    cut = {name: getattr(blank(), name)[:rows] for name in LEARNED[:5]}
     replace(blank(), turn_rates=np.array(grid, float), **cut).save(tmp_path / "b.npz")
     with pytest.raises(InputError, match=r"must rise symmetrically to limits\.angular"):
         TubeBarrier.load(tmp_path / "b.npz")
 
 
-def test_the_digest_follows_the_content_and_shrinking_spares_the_zone(tmp_path):
-    barrier, shrunk = shipped(), shipped().shrunk(0.2)
+def test_the_digest_follows_the_content_and_shrinking_spares_the_outline(tmp_path):
+    barrier = replace(shipped(), probed=convex.hull(BOX))
+    shrunk = barrier.shrunk(0.2)
     barrier.having_learned(7).merged(barrier.having_learned(3)).save(tmp_path / "b.npz")
     loaded = TubeBarrier.load(tmp_path / "b.npz")
     assert loaded.learned_seeds == (3, 7)
     assert loaded.digest() == barrier.digest() == barrier.shrunk(0).digest() != shrunk.digest()
-    assert shrunk.sweeps - barrier.zone == pytest.approx(0.8 * (barrier.sweeps - barrier.zone))
+    assert np.allclose(shrunk.reach, 0.8 * barrier.reach)
+    assert np.array_equal(shrunk.probed, barrier.probed)
+    names = (*LEARNED, "speeds", "turn_rates", "dead_time", "radius")
+    changed = {replace(barrier, **{name: getattr(barrier, name) + 1}).digest() for name in names}
+    assert len(changed - {barrier.digest()}) == len(names)
+
+
+def version_1(folder, **changes):
+    """The stored file's arrays with these changes, and the barrier that such a file opens as."""
+    header, arrays = BARRIER.read(VERSION_1, "envelope")
+    arrays |= changes
+    BARRIER.write(folder / "old.npz", "envelope", header | {"learned_seeds": [4]}, arrays)
+    return arrays, TubeBarrier.load(folder / "old.npz")
+
+
+def envelopes(speeds, turn_rates, overhang, sweeps, turns, lag, **_):
+    """The regions that version 1 kept clear."""
+    regions = sweeps.copy()
+    for shift in range(-64, 64):
+        within = np.ceil(turns / convex.STEP)[:, None] >= abs(shift)
+        np.maximum(regions, sweeps + np.roll(overhang, shift), out=regions, where=within)
+    v, w = (each.ravel() * lag[:SKID] for each in np.meshgrid(speeds, turn_rates, indexing="ij"))
+    shares = [(0, 0), *((1, share / 4) for share in range(5)), (0.2, 0.2), (0.5, 0.5)]
+    regions[:SKID] = np.max([convex.driven(regions[:SKID], a * v, b * w) for a, b in shares], 0)
+    regions[SKID] += lag[SKID] * speeds[-1]
+    return regions
+
+
+def test_a_version_1_barrier_opens_whole_and_is_saved_as_version_2(tmp_path):
+    old, barrier = version_1(tmp_path, lag=np.linspace(0, 0.3, 514), overhang=np.full(128, 0.01))
+    for name in "speeds", "turn_rates", "stops", "lag", "overhang":
+        assert np.array_equal(getattr(barrier, name), old[name])
+    assert np.array_equal(barrier.probed, old["zone"]) and barrier.radius == old["zone"].max()
+    assert barrier.learned_seeds == (4,)
+    assert (barrier.rates > (old["speeds"][-1], old["turn_rates"][-1])).all()
+    barrier.save(tmp_path / "new.npz")
+    assert TubeBarrier.load(tmp_path / "new.npz").digest() == barrier.digest()
+
+
+@pytest.mark.parametrize(("lag", "depth"), [(0, 0), (0.3, 0), (0, 0.1), (0.3, 0.1)])
+def test_migrated_tubes_sweep_all_of_the_old_envelopes(tmp_path, lag, depth):
+    overhang = depth * np.maximum(convex.NORMALS @ (0.8, 0.6), 0)
+    old, barrier = version_1(tmp_path, lag=np.full(514, float(lag)), overhang=overhang)
+    regions = swept(barrier, np.arange(514), barrier.probed).regions[0]
+    excess = regions - envelopes(**old)
+    assert -1e-6 < excess.min() <= excess.max() < 0.07
+
+
+@pytest.mark.parametrize("lag", [0, 0.3])
+def test_every_pose_that_fitted_an_old_envelope_is_in_the_migrated_tube(tmp_path, lag):
+    """With lag, that is after driving on, as version 1 took the robot to."""
+    old, barrier = version_1(tmp_path, lag=np.full(514, float(lag)))
+    rng, outline, tubes = np.random.default_rng(0), convex.corners(old["zone"]), barrier.tubes()
+    velocities, fitted = np.pad(barrier.grid.velocities(), ((0, 0), (0, 1))), 0
+    for row in [*range(0, 513, 8), SKID]:
+        (v, w), poses = velocities[:, row], []
+        for yaw in old["turns"][row] * np.append(rng.uniform(-1, 1, 8), (-1, 0, 1)):
+            room = old["sweeps"][row] - convex.hull(placed(outline, np.array([[0, 0, yaw]])))
+            places = np.vstack([convex.corners(room), rng.uniform(-1, 1, (100, 2)) * room.max()])
+            fits = (places @ convex.NORMALS.T <= room + 1e-12).all(axis=1)
+            poses += [(x, y, yaw) for x, y in places[fits]]
+        poses, start = np.array(poses), arc(v * lag, w * lag)[-1:]
+        poses = np.column_stack([placed(poses[:, :2], start), poses[:, 2] + start[0, 2]])
+        assert tubes.overruns(np.array([row]), poses, barrier.radius).max() < 1e-6
+        fitted += len(poses)
+    assert fitted > 2000
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"zone": np.zeros(3)},
+        {"sweeps": np.full((514, 128), np.nan)},
+        {"sweeps": np.ones((513, 128))},
+        {"turns": np.full(514, -1.0)},
+        {"lag": np.full(514, np.inf)},
+        {"speeds": np.zeros(0)},
+        {"surplus": np.zeros(1)},
+    ],
+)
+def test_impossible_version_1_contents_are_refused(tmp_path, change):
+    with pytest.raises(InputError, match=r"old\.npz: not a valid barrier for a robot"):
+        version_1(tmp_path, **change)

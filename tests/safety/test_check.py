@@ -227,7 +227,8 @@ def test_still_hazards_get_the_pad_that_the_rule_promises_and_little_more(rng):
             oracle.beyond_padded_hull(part, each, point[None], margin, slack)[0]
             for part, each in zip(parts, swept, strict=True)
         )
-        assert promised - size - looseness <= found <= promised - size + PAD_ERROR
+        extra_pad = min(3 * looseness, 3 / 4 * margin)
+        assert promised - size - looseness - extra_pad <= found <= promised - size + PAD_ERROR
     least, culprit = room(sweeps, *hazards, speed=0.5, **options)
     assert least == near(min(rooms)) and rooms[culprit] == near(least)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scenes import shipped
 
+from crl_shield import Shield
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.support.resources import share
 
@@ -55,7 +56,7 @@ def test_the_shipped_barrier_is_reproduced_from_its_seed(tmp_path):
     learned = TubeBarrier.load(tmp_path / "jackal.npz")
     assert learned.robot == shipped().robot
     # Byte for byte on the same kind of machine. Elsewhere, rounding changes single stops.
-    assert np.abs(learned.sweeps - shipped().sweeps).mean() < 0.01
+    assert np.abs(learned.reach - shipped().reach).mean() < 0.01
 
 
 def test_from_a_vendors_urdf_to_a_certified_robot(data, write_profile, tmp_path):
@@ -63,8 +64,8 @@ def test_from_a_vendors_urdf_to_a_certified_robot(data, write_profile, tmp_path)
     urdf = str(data / "urdf/turtlebot3_burger.urdf")
     profile = write_profile("turtlebot3_burger", name="mine", urdf=urdf, drive=wheels)
     learned = json.loads(crl_shield("learn", profile, "--json", cwd=tmp_path).stdout)
-    expected = {"front": 0.038, "left": 0.089, "back": 0.102, "right": 0.089}
-    assert learned["zone_m"] == pytest.approx(expected, abs=0.004)
+    front_left_back_right = Shield(profile, learned["output"]).tables.solid[0][::32]
+    assert front_left_back_right == pytest.approx([0.038, 0.089, 0.102, 0.089], abs=0.004)
     arguments = "certify", profile, "--episodes", 30, "--search", 0, "--json"
     result = json.loads(crl_shield(*arguments, cwd=tmp_path).stdout)
     assert (result["damage"], result["distance_m"] > 25) == (0, True)

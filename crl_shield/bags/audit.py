@@ -91,8 +91,8 @@ class Audit:
             raise InputError(f"the journal cannot be repeated ({error}): pass --what-if") from error
         if rerun.version == 1:
             self.notes.append(
-                "The journal is of version 1, from a shield with an earlier rule. Its decisions are "
-                "shown as they were recorded, and count as reproduced if today's sends the same."
+                "The journal is of version 1, from a shield with an earlier rule. Its decisions "
+                "are shown as recorded, and count as reproduced if this shield sends the same."
             )
         if rerun.skipped:
             self.notes.append(

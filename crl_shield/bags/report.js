@@ -83,6 +83,7 @@ function summarise({ summary, gaps }) {
   list("problems", summary.problems.map((problem) => `Incomplete: ${problem}`), []);
   list("reasons", pairs(summary.reasons), ["none"]);
   list("gaps", silences, ["none"]);
+  list("findings", summary.findings.map((each) => `${each.fault}: ${each.detail}. Fix: ${each.fix}`), ["none"]);
   list("topics", pairs(summary.topics), []);
   list("assumptions", summary.assumptions, ["none"]);
 }
@@ -140,7 +141,7 @@ function drawPath({ moments }, now) {
 function drawScene({ zone }, now) {
   const view = blank("scene");
   if (!now.pose) return view.text("No odometry at this moment", 10, 20);
-  const outlines = [now.wanted, now.envelope, zone].map(points);
+  const outlines = [now.wanted, now.envelope, now.zone ?? zone].map(points);
   const scale = view.height / 2 / (0.8 + Math.max(...outlines.flat().map((p) => Math.hypot(...p))));
   const at = ([ahead, left]) => [view.width / 2 - left * scale, view.height / 2 - ahead * scale];
   [ORANGE, BLUE, INK].forEach((colour, i) => view.line(outlines[i].map(at), colour, `${colour}22`));

@@ -13,7 +13,7 @@ def write_report(audit: Audit, path: Path) -> None:
     """The bag's text is only data in the page, whose script puts it into text nodes."""
     data = {
         "summary": audit.summary(),
-        "zone": outline(audit.shield.tables.sweeps.parts),
+        "zone": outline(audit.shield.tables.sweeps.parts[:1]),
         "moments": audit.timeline.moments(),
         "gaps": audit.timeline.gaps(),
     }

@@ -40,15 +40,24 @@ class Survey:
 
     def _placed(self, lidar: Lidar, frame: str) -> Lidar:
         if mount := self._tree.mount(frame, self.base_frame):
-            self.notes.append(
+            note = (
                 f"The bag's TF puts {frame} at x = {mount.x:.3f} m, y = {mount.y:.3f} m, "
-                f"yaw = {math.degrees(mount.yaw):.0f}°{', upside down' * mount.upside_down}"
-                f"{', and not where the profile does' * (not mount.close_to(lidar.mount or Mount()))}."
+                f"yaw = {math.degrees(mount.yaw):.0f}°{', upside down' * mount.upside_down}."
             )
+            if not mount.close_to(lidar.mount or Mount()):
+                note += f" The profile differs; if TF is right, {_profile_line(frame, mount)}."
+            self.notes.append(note)
             return replace(lidar, frame=frame, mount=mount)
         if not same_frame(frame, lidar.frame):
+            line = _profile_line(frame, lidar.mount or Mount())
             self.notes.append(
                 f"No TF places {frame}: it is assumed to sit as {lidar.frame} does. "
-                f"The node would stop for wrong_frame until the profile has `lidar: {{frame: {frame}}}`."
+                f"The node would stop for wrong_frame until the profile has {line}."
             )
         return replace(lidar, frame=frame or lidar.frame)
+
+
+def _profile_line(frame: str, mount: Mount) -> str:
+    place = f"x: {mount.x:.3f}, y: {mount.y:.3f}, yaw: {math.degrees(mount.yaw):.1f} deg"
+    place += ", upside_down: true" * mount.upside_down
+    return f"`lidar: {{frame: {frame}, mount: {{{place}}}}}`"

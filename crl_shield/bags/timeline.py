@@ -30,7 +30,13 @@ def _centimetres(points: np.ndarray) -> str:
 
 def outline(regions: np.ndarray) -> str:
     """Of the hull of some regions; empty if there are none."""
-    return _centimetres(convex.corners(regions.max(axis=0))[::3] @ (1, 1j)) if len(regions) else ""
+    if not len(regions):
+        return ""
+    hull = regions.max(axis=0)
+    corners = convex.corners(hull)[::3]
+    # Where a support does not touch the region, its corners lie outside. They are drawn inwards.
+    excess = (corners @ convex.NORMALS.T / np.maximum(hull, 0.001)).max(axis=1)
+    return _centimetres(corners @ (1, 1j) / np.maximum(excess, 1))
 
 
 class Timeline:
@@ -45,6 +51,7 @@ class Timeline:
         profile = shield.profile
         self._sensors = [profile.topics.odom, *(lidar.topic for lidar in profile.lidar)]
         self._heard = [math.inf] * len(self._sensors)
+        self._timeouts = shield.status().timeouts
 
     def _tick(self, now: float) -> None:
         """`elapsed` only grows, also where the clock jumps back."""
@@ -54,7 +61,9 @@ class Timeline:
 
     def _hear(self, sensor: int) -> float:
         silence, self._heard[sensor] = self.elapsed - self._heard[sensor], self.elapsed
-        name, timeout = self._sensors[sensor], self._shield.status().timeouts[sensor]
+        # The timeout that was running counts, not the longer one that this very gap has caused.
+        name, timeout = self._sensors[sensor], self._timeouts[sensor]
+        self._timeouts[sensor] = self._shield.status().timeouts[sensor]
         if silence > timeout:
             self.gap_count += 1
             keep = heapq.heappush if len(self._gaps) < GAPS else heapq.heappushpop
@@ -151,6 +160,7 @@ class Timeline:
             "hidden": _centimetres(scene.hidden @ (1, 1j)),
             "envelope": outline(scene.needed),
             "wanted": outline(scene.ahead),
+            **({"zone": outline(scene.footprint)} if len(scene.footprint) > 1 else {}),
         }
 
     def gaps(self) -> list[dict[str, Any]]:

@@ -61,6 +61,8 @@ def _from_bag(args: Namespace, profile: Profile, output: Path) -> Report:
         for motion, low, high, unit, count in coverage
     ]
     lines += [f"  {count} more not used: {why}" for why, count in result.unused.items()]
+    if not (result.stops or result.unused):
+        lines.append("  the commands never fall to zero from a moving one, so there is no stop")
     lines += [*dict.fromkeys(notes), *completeness(problems), f"saved to {output}"]
     values = {
         "stops": result.stops,

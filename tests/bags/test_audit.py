@@ -1,4 +1,4 @@
-"""Audits by topics and by the journal, the report in a browser, and learning from a log."""
+"""Audits by topics, the report in a browser, and learning from a log."""
 
 import csv
 import html
@@ -11,24 +11,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from bagging import repeated, slippery_log
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from online import hold, on_floor
+from online import on_floor
 
-from crl_shield import Reason, Shield
+from crl_shield import Shield
 from crl_shield.bags import timeline
 from crl_shield.bags.audit import Audit
 from crl_shield.bags.bag import Bag
-from crl_shield.bags.journal import Journal
 from crl_shield.bags.simulated import Log, header, make, turned, write
-from crl_shield.evidence.drivers import DRIVERS
+from crl_shield.cli.main import main
 from crl_shield.robot.profile import load_profile
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.sim.loop import drive
-from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator
-from crl_shield.sim.world import World, box, walls
+from crl_shield.sim.world import World, walls
 
 
 def without(records, *topics):
@@ -72,10 +69,16 @@ def test_what_is_missing_is_assumed_aloud_or_refused(tmp_path, crash, cli):
         in cli("audit", write(tmp_path / "b", without(crash, "/cmd_vel")))["assumptions"][0]
     )
     assert "lacks a LaserScan" in cli("audit", write(tmp_path / "c", without(crash, "/scan")))
-    assert "lacks commands" in cli(
-        "audit", write(tmp_path / "d", without(crash, "/odom", "/cmd_vel"))
-    )
+    at_rest = cli("audit", write(tmp_path / "d", without(crash, "/odom", "/cmd_vel")))
+    assert "only scans" in at_rest["assumptions"][0] and at_rest["distance_m"] == 0
     assert "lacks odometry" in cli("learn", "jackal", "--from-bag", tmp_path / "a")
+
+
+def test_a_gap_that_would_stop_the_node_is_not_hidden(tmp_path, crash, cli):
+    lost = [each for each in crash if each[1] == "/odom" and 1.5e9 < each[0] < 2.3e9]
+    result = cli("audit", write(tmp_path / "a", [each for each in crash if each not in lost]))
+    assert (result["reasons"]["stale_odometry"] >= 5, result["sensor_gaps"]) == (True, 1)
+    assert "gaps" in [each["fault"] for each in result["findings"]]
 
 
 def test_topics_are_found_by_type_and_cameras_are_not_decoded(tmp_path, crash, cli):
@@ -141,85 +144,15 @@ def test_the_timeline_stays_small_and_keeps_the_damage(tmp_path, crash, monkeypa
     assert len(part.moments()) > 20 and {int(moment["t"]) for moment in part.moments()} <= {6, 7}
 
 
-class Journaled:
-    """Starts its journal at some moment of a drive, and learns between the calls."""
-
-    def __init__(self, robot, begin):
-        self.shield, self.log, self.begin = Shield(robot, background=True), Log(), begin
-        self.journal, self.count = Journal(self.shield, self.shield.barrier), 0
-
-    def __getattr__(self, method):
-        def call(now, *arguments):
-            self.journal.on = now >= self.begin
-            decision = self.journal.call(method, now, *arguments)
-            self.shield.learn()
-            if decision and (page := self.journal.page()):
-                layout = make("std_msgs/MultiArrayLayout", [], 0)
-                self.log.add(
-                    now,
-                    "/shield_node/journal",
-                    make("std_msgs/UInt8MultiArray", layout, np.frombuffer(page, "B")),
-                )
-            return decision
-
-        return call
-
-
-def journaled(robot, driver, begin, seed):
-    """On a slick floor with a pane of glass, so that it learns and makes marks."""
-    recorder, rng = Journaled(robot, begin), np.random.default_rng(seed)
-    with Simulator(recorder.shield.profile) as sim:
-        sim.reset(
-            World([*walls(12, 5), box(0.5, 0, 0.05, 5, glass=True)]), rng, Dynamics(0.15, 0, 0.1)
-        )
-        hold(sim, recorder, -1.5, 0, 1)
-        hold(sim, recorder, 0, 0, 1.5)
-        list(drive(sim, DRIVERS[driver](sim.profile, rng), recorder, 7))
-    recorder.stop(sim.time, Reason.SHUTDOWN)
-    return recorder
-
-
-@settings(max_examples=10)
-@given(
-    st.sampled_from(["jackal", "jackal_front_lidar"]),
-    st.sampled_from([*DRIVERS]),
-    st.floats(0, 6),
-    st.integers(0, 99),
-)
-def test_a_journal_reproduces_every_decision_from_any_moment_on(
-    tmp_path_factory, robot, driver, begin, seed
-):
-    pages = journaled(robot, driver, begin, seed).log.records
-    with Bag(write(tmp_path_factory.mktemp("journal") / "bag", pages)) as bag:
-        audit = Audit(bag, load_profile(robot))
-    assert audit.reproduced == audit.decisions == len(pages)
-
-
-def test_a_journal_follows_learning_and_is_left_where_it_does_not_apply(
-    tmp_path, crash, write_profile, cli
-):
-    recorder = journaled("jackal", "flat_out", 0, 0)
-    assert recorder.shield.inputs.marks.marks and recorder.shield.barrier.lag.any()
-    pages = recorder.log.records
-    both = write(tmp_path / "both", sorted(pages + crash, key=lambda record: record[0]))
-    assert cli("audit", both)["reproduced"] == len(pages)
-    assert cli("audit", both, "--what-if")["commands"] == 80
-    other = cli("audit", both, "--robot", write_profile(shield={"margin": 0.1}))
-    assert other["reproduced"] is None and "another profile or barrier" in other["assumptions"][0]
-    holed = cli("audit", write(tmp_path / "holed", pages[:50] + pages[51:]))
-    assert (
-        holed["reproduced"] == holed["decisions"] == 50
-        and "follow a lost one" in holed["assumptions"][0]
-    )
-    newer = (*pages[0][:3], pages[0][3][:16] + b"\2" + pages[0][3][17:])
-    assert (
-        "of version 2" in cli("audit", write(tmp_path / "newer", [newer, *crash]))["assumptions"][0]
-    )
+@pytest.mark.parametrize(("name", "scans"), [("positive_2", 243), ("people_walking", 1265)])
+def test_real_scans_alone_are_a_robot_at_rest(data, cli, name, scans):
+    result = cli("audit", data / f"bags/robots/hokuyo/{name}.bag")
+    assert (result["commands"], result["interventions"], result["distance_m"]) == (scans, 0, 0)
+    assert any("at rest" in note for note in result["assumptions"])
 
 
 def test_the_real_robots_bags(data, cli):
     folder = data / "bags/robots"
-    assert "lacks commands" in cli("audit", folder / "hokuyo/positive_2.bag")
     neato = cli("audit", folder / "neato/person_follower_demo.bag", "--robot", "turtlebot4")
     assert neato["commands"] == 851 and 0 < neato["reasons"]["obstacle"] < 100
     assert "x = -0.102 m" in neato["assumptions"][1]
@@ -227,6 +160,45 @@ def test_the_real_robots_bags(data, cli):
         "audit", folder / "turtlebot3_lds01/wall_follower_demo.bag", "--robot", "turtlebot3_burger"
     )
     assert (burger["commands"], burger["complete"]) == (243, True) and burger["interventions"] < 25
+
+
+@pytest.mark.parametrize(
+    ("name", "robot", "commands"),
+    [
+        ("hokuyo/positive_2.bag", "jackal", 243),
+        ("neato/test_drive.bag", "turtlebot4", 15),
+        ("neato_ros2/drive_square", "turtlebot4", 365),
+        ("neato_ros2/person_follower", "turtlebot4", 131),
+        ("turtlebot3_lds01/person_follower_demo.bag", "turtlebot3_burger", 319),
+    ],
+)
+def test_every_profile_line_for_a_real_log_loads(data, cli, write_profile, name, robot, commands):
+    result = cli("audit", data / "bags/robots" / name, "--robot", robot)
+    assert (result["commands"], result["complete"]) == (commands, True)
+    text = " ".join([*result["assumptions"], *(each["fix"] for each in result["findings"])])
+    lines = re.findall(r"`((?:lidar|odometry): \{.*?\})`", text)
+    assert lines
+    for line in lines:
+        load_profile(write_profile(robot, **yaml.safe_load(line)))
+
+
+@pytest.mark.parametrize(
+    ("name", "stops", "why_not"),
+    [
+        ("neato_ros2/drive_square", 1, ""),
+        ("neato_ros2/person_follower", 1, ""),
+        ("neato/test_drive.bag", 0, "3 more not used: the robot was told to drive on"),
+        ("neato/person_follower_demo.bag", 0, "the commands never fall to zero"),
+    ],
+)
+def test_a_real_log_with_slow_odometry_gives_its_stops_or_says_why_not(
+    data, tmp_path, capsys, name, stops, why_not
+):
+    log, output = str(data / "bags/robots" / name), str(tmp_path / "tight.npz")
+    assert not main(["learn", "turtlebot4", "--from-bag", log, "-o", output])
+    text = capsys.readouterr().out
+    assert text.startswith(f"{stops} stops") and why_not in text
+    assert ("not used" in text or "never" in text) == bool(why_not)
 
 
 USE = """<script>
@@ -289,7 +261,8 @@ def test_a_log_of_a_slippery_floor_tightens_the_barrier(tmp_path, cli):
         result["stops"] == 10 and ("forwards", 1.0) in covered and ("turning", 3.0) not in covered
     )
     shield, tightened = Shield("jackal"), TubeBarrier.load(result["output"])
-    assert (tightened.envelopes() >= shield.barrier.envelopes()).all()
+    for new, old in zip(tightened.tubes(), shield.barrier.tubes(), strict=True):
+        assert (new >= old).all()
     before, after = (
         on_floor(shield.profile, each, 0.2, 24, 0) for each in (shield.barrier, tightened)
     )

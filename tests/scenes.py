@@ -7,9 +7,11 @@ from functools import cache
 import numpy as np
 
 from crl_shield import Shield
+from crl_shield.bases.differential import Span
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import load_profile
-from crl_shield.shield.tables import load_barrier
+from crl_shield.sensing.surfaces import BELIEVED, EVIDENCE
+from crl_shield.shield.tables import compile_tables, load_barrier, outline_of
 from crl_shield.sim.lidar import SimulatedLidar
 from crl_shield.sim.world import World, box, walls
 
@@ -31,6 +33,16 @@ def profile_of(robot="jackal", **lidar):
     return replace(profile, lidar=(replace(profile.lidar[0], **clean),))
 
 
+def regions(barrier, profile=None):
+    """Per row, what the robot's footprint sweeps."""
+    profile = profile or profile_of(barrier.robot["name"])
+    return compile_tables(barrier, profile, outline_of(profile)).sweeps.regions[0]
+
+
+def rows(v, w=0.0):
+    return shipped().grid.rows(Span(float(v), float(v), float(w), float(w)))
+
+
 def wall(gap, bearing=0.0, start=FRONT):
     """A long wall `gap` beyond the body's edge, which is `start` from the centre."""
     distance = start + gap + 0.1
@@ -46,6 +58,25 @@ class Scene:
 
     def place(self, *things):
         self.world = World(np.array([*self.hall, *things]))
+
+    @property
+    def around(self):
+        """A copy of what the shield knows of its surroundings."""
+        return self.shield.snapshot().surroundings
+
+    @property
+    def hits(self):
+        """The believed points, in the odometry frame."""
+        points = np.vstack([lidar.points for lidar in self.around.lidars])
+        return points[points[:, EVIDENCE] == BELIEVED, :2]
+
+    @property
+    def hidden(self):
+        """The other hazards nearby, in the base frame."""
+        return self.shield.scene(self.now).hidden
+
+    def latch(self, **values):
+        self.shield.latch(self.shield.latches._replace(**values))
 
     def scan(self, lidar=0):
         caster = SimulatedLidar(self.profile.lidar[lidar], lidar)

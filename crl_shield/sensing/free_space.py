@@ -24,7 +24,9 @@ UNSEEN, SOLID, LANE, FREE = range(4)
 just started, where a narrow sensor cannot look. The robot may creep through it."""
 Cells = tuple[np.ndarray, np.ndarray, int, int, float, float]
 """For the compiled code: the states, the variances, the corner, a cell's size, and the variance now."""
+_ONE = np.uint64(1)
 _SIDES = (1, 0), (0, 1), (-1, 0), (0, -1)
+_SELF_AND_SIDES = np.array([(0, 0), *_SIDES])
 
 
 @dataclass
@@ -166,21 +168,22 @@ def _update(
         j = round(surfaces[k, hazards.Y] / cell) - bottom + off_y
         if 0 < i < len(struck) - 1 and 0 < j < len(struck) - 1:
             struck[i, j] = True
-    found, count = np.zeros((5 * len(edge), hazards.COLUMNS)), 0
+    found, count = np.empty((5 * len(edge), hazards.COLUMNS)), 0
     for (i, j), sight in zip(edge, sights):  # noqa: B905
         beside = _any_around(struck, i + off_x, j + off_y)
         creep = states[i, j] == LANE or (sight < BLIND and states[i, j] != SOLID)
         kind = Kind.DEAD_SECTOR.value if sight == SILENT else Kind.UNSEEN.value
-        for di, dj in ((0, 0), *_SIDES):
-            radius = 0.0
-            if di or dj:
+        for side in range(1 if sight > 0 or beside else 5):
+            di, dj, radius = _SELF_AND_SIDES[side, 0], _SELF_AND_SIDES[side, 1], 0.0
+            if side:
                 # Out of view, something may begin anywhere between this cell and a free one.
-                if sight > 0 or beside or states[i + di, j + dj] <= max(states[i, j], SOLID):
+                if states[i + di, j + dj] <= max(states[i, j], SOLID):
                     continue
                 drift = math.sqrt(max(variance - variances[i + di, j + dj], 0.0))
                 radius = min(3 * drift, MAX_DRIFT)
             elif sight > 0 and beside:
                 continue
+            found[count] = 0
             found[count, hazards.X] = (left + i + di) * cell
             found[count, hazards.Y] = (bottom + j + dj) * cell
             found[count, hazards.RADIUS], found[count, hazards.PADDED] = radius, 1
@@ -200,13 +203,19 @@ def _flood(
     off_x, off_y = window - centre[0], window - centre[1]
     queued = np.zeros((2 * window + 1, 2 * window + 1), np.bool_)
     waiting = [centre][:0]
+    borders = np.zeros(2 * window + 1, np.uint8)
     for i in range(centre[0] - window, centre[0] + window + 1):
         half = int(math.sqrt(window**2 - (i - centre[0]) ** 2))
-        above, row, below = states[i - 1], states[i], states[i + 1]
-        for j in range(centre[1] - half, centre[1] + half + 1):
-            if row[j] != FREE and max(above[j], below[j], row[j - 1], row[j + 1]) >= LANE:
-                queued[i + off_x, j + off_y] = True
-                waiting.append((i, j))
+        start, count = np.uint64(centre[1] - half - 1), np.uint8(0)
+        for n in range(np.uint64(2 * half + 1)):  # unsigned and without branches, so it vectorises
+            j = start + n + _ONE
+            around = states[i - 1, j] | states[i + 1, j] | states[i, j - _ONE] | states[i, j + _ONE]
+            borders[n] = (states[i, j] != FREE) & (around >= LANE)
+            count |= borders[n]
+        for m in range((2 * half + 1) * np.int64(count)):
+            if borders[m]:
+                queued[i + off_x, window - half + m] = True
+                waiting.append((i, centre[1] - half + m))
     edge, sights = [centre][:0], [0.0][:0]
     while waiting:
         i, j = waiting.pop()

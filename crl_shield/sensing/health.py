@@ -33,8 +33,9 @@ NEIGHBOURS = 2
 """A return also speaks for this many directions on each side, since any beam may drop out."""
 DYING = math.radians(10)
 """A sector without returns is dead once surfaces this wide have vanished into it."""
-FADING = 0.7
-"""A narrow gap between returns from beyond this share of the range is the far end of a corridor."""
+FADING, OPENING = 0.8, math.radians(60)
+"""A gap up to OPENING wide, between returns from beyond the share FADING of the range, is where a
+corridor or a hall runs out of range."""
 
 
 def new_record(directions: int) -> np.ndarray:
@@ -107,7 +108,7 @@ def mark_silent(
         lost, before, after = 0, view[start - 1], view[start - n + length]
         for k in range(start - n, start - n + length):
             lost += vanished[k]
-        fades = min(before, after) > FADING * range_max and length * math.tau / n < NARROW
+        fades = min(before, after) > FADING * range_max and length * math.tau / n < OPENING
         for i in range(length):
             c = _column(source[start - n + i], n, record)
             record[DEAD, c] = record[DEAD, c] or lost * math.tau / n >= DYING

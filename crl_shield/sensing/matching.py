@@ -62,23 +62,24 @@ def fit(
     for i, k in enumerate(chosen):
         angle = first + k * math.tau / len(view)
         points[i, 0], points[i, 1] = view[k] * math.cos(angle), view[k] * math.sin(angle)
-    shift, agreed = np.zeros(3), 0
+    shift, before = np.zeros(3), np.zeros(len(points), np.bool_)
     for round_ in range(ROUNDS):
         scale = max(WIDEST * 0.7**round_, TIGHT)
-        normal, pull, paired, close = _equations(points, x, y, shift, walls, seen_from, scale)
-        if round_ == 0:
-            agreed = close
-        step = _solve(normal + PRIOR * np.eye(3), pull - PRIOR * shift)
+        normal, pull, paired, on_walls = _equations(points, x, y, shift, walls, seen_from, scale)
+        before = before if round_ else on_walls
+        step = _step(normal, pull, shift)
         shift += step
-        if paired < SAMPLES // 6:
+        settled = _effect(normal, step) < paired * (LEAST / 3) ** 2
+        if paired < SAMPLES // 6 or (settled and on_walls.sum() > 0.85 * paired):
             break
-        if _effect(normal, step) < paired * (LEAST / 3) ** 2 and close > 0.85 * paired:
-            break  # settled
-    # People and doors move too. Most of the scene must agree with the fit, and no less than before.
-    believed = paired >= SAMPLES // 6 and close >= max(0.7 * paired, agreed)
+    if paired < SAMPLES // 6:
+        return 0.0, 0.0, 0.0, False
+    # People and doors move too. Most of the scene must agree with the fit, and little may lose by it.
+    close, agreed = on_walls.sum(), before.sum()
+    believed = close >= max(0.7 * paired, agreed) and (before & ~on_walls).sum() <= 0.1 * paired
     if believed and _effect(normal, shift) > paired * LEAST**2:
         return shift[0], shift[1], shift[2], False
-    return 0.0, 0.0, 0.0, paired >= SAMPLES // 6 and max(close, agreed) < 0.7 * paired
+    return 0.0, 0.0, 0.0, max(agreed, close * believed) < 0.7 * paired
 
 
 @njit(cache=True)
@@ -90,9 +91,9 @@ def _equations(
     walls: np.ndarray,
     seen_from: tuple[float, float, float],
     scale: float,
-) -> tuple[np.ndarray, np.ndarray, int, int]:
-    """Least squares for the next step; the points that have a wall; and those that lie on it."""
-    normal, pull, paired, close = np.zeros((3, 3)), np.zeros(3), 0, 0
+) -> tuple[np.ndarray, np.ndarray, int, np.ndarray]:
+    """Least squares for the next step; the points that have a wall; and which lie on it."""
+    normal, pull, paired, close = np.zeros((3, 3)), np.zeros(3), 0, np.zeros(len(points), np.bool_)
     cos, sin = math.cos(shift[2]), math.sin(shift[2])
     for i in range(len(points)):
         dx, dy = cos * points[i, 0] - sin * points[i, 1], sin * points[i, 0] + cos * points[i, 1]
@@ -107,18 +108,27 @@ def _equations(
                 pull[a] += weight * slope[a] * error
                 for b in range(3):
                     normal[a, b] += weight * slope[a] * slope[b]
-            paired, close = paired + 1, close + (abs(error) < TIGHT)
+            paired, close[i] = paired + 1, abs(error) < TIGHT
     return normal, pull, paired, close
 
 
 @njit(cache=True)
 def _effect(normal: np.ndarray, shift: np.ndarray) -> float:
     """The sum of squares by which `shift` moves the points across their walls, m²."""
-    return float((normal * np.outer(shift, shift)).sum())
+    total = 0.0
+    for a, b in np.ndindex(3, 3):
+        total += shift[a] * normal[a, b] * shift[b]
+    return total
 
 
 @njit(cache=True)
-def _solve(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For a symmetric 3 × 3 matrix. numba's own solver would need SciPy on the robot."""
-    inverse = np.cross(matrix[np.array([1, 2, 0])], matrix[np.array([2, 0, 1])])
-    return (inverse * values).sum(axis=1) / (inverse[0] * matrix[0]).sum()
+def _step(normal: np.ndarray, pull: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """Solve the equations and the prior by elimination. numba's solver would need SciPy."""
+    rows = np.empty((3, 4))
+    for a, b in np.ndindex(3, 3):
+        rows[a, b], rows[a, 3] = normal[a, b] + PRIOR * (a == b), pull[a] - PRIOR * shift[a]
+    for a, b in np.ndindex(3, 3):
+        factor = rows[b, a] / rows[a, a] * (a != b)
+        for c in range(4):
+            rows[b, c] -= factor * rows[a, c]
+    return np.array([rows[a, 3] / rows[a, a] for a in range(3)])

@@ -75,6 +75,10 @@ class Motion:
     def resting(self) -> bool:
         return not any(self.measured)
 
+    @property
+    def turn_error(self) -> float:
+        return TURN_ERROR[len(self.profile.drive.left) > 1]
+
     def measure(self, taken: float, odometry: Odometry) -> None:
         if self.history:
             before = self.history[-1][1]
@@ -182,13 +186,12 @@ class Motion:
         if now - self.confirmed_at <= TRUSTED:
             return behind, ahead, 0.0, turned
         # No scan has checked odometry since then, and it may come from the wheels alone.
-        share = TURN_ERROR[len(self.profile.drive.left) > 1]
         later, driven, aside, speeds = now, 0.0, 0.0, []
         for taken, reading in reversed(self.history):
             seconds, later = later - max(taken, self.confirmed_at + TRUSTED), taken
             if seconds < 0:
                 break
-            error = share * abs(reading.angular) * seconds
+            error = self.turn_error * abs(reading.angular) * seconds
             driven += abs(reading.linear) * seconds
             turned, aside = turned + error, aside + error * driven
             speeds.append(reading.linear)

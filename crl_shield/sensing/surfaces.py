@@ -67,6 +67,8 @@ class Look(NamedTuple):
     shift_error: float
     turn_error: float
     """Of the pose that the view was placed at, the latter in rad."""
+    swing: float
+    """How far off in bearing the old points may be, since the robot has turned, in directions."""
     needed: float
     """The evidence that a return in free space needs."""
 
@@ -99,7 +101,8 @@ def update(
             continue
         reach = TRAIL if ray == BLIND else look.horizon
         if fate == _GIVEN_UP or ranges[i] > reach or count == len(points):
-            forgotten[lost, 0], forgotten[lost, 1], lost = old[i, X], old[i, Y], lost + believed
+            forgotten[lost, 0], forgotten[lost, 1] = old[i, X], old[i, Y]
+            lost += believed or fate == _GIVEN_UP
             continue
         square = math.floor(old[i, X] / LATTICE) * 46_411 + math.floor(old[i, Y] / LATTICE)
         square = square % (2**31 - 1) + 1
@@ -126,13 +129,17 @@ def _compare(old: np.ndarray, now: Plain, look: Look) -> tuple[np.ndarray, np.nd
         places[i], ranges[i] = direction(dx, dy, first, n), math.sqrt(dx * dx + dy * dy)
         nearest = round(places[i])
         side = 1 + int(min(THINNEST / 2 / (ranges[i] * math.tau / n + 1e-9), 2))
-        for j in range(nearest - side, nearest + side + 1):
-            k = j + n * (j < -n)
-            if abs(view[k] - ranges[i]) < look.tolerance and view[k] > 0:
-                inherited[k, 0] = max(inherited[k, 0], old[i, EVIDENCE])
-                inherited[k, 1] = max(inherited[k, 1], old[i, ARRIVED])
-                if k == nearest and old[i, EVIDENCE] == BELIEVED:
-                    inherited[k, 2] = 1
+        believed, met = old[i, EVIDENCE] == BELIEVED, False
+        for wide in range(1 + (believed and look.swing >= 1)):
+            side = min(side + wide * int(look.swing), n // 4)
+            for j in range(nearest - side, nearest + side + 1):
+                k = j + n * (j < -n)
+                if abs(view[k] - ranges[i]) < look.tolerance and view[k] > 0:
+                    inherited[k, 0] = max(inherited[k, 0], old[i, EVIDENCE])
+                    inherited[k, 1] = max(inherited[k, 1], old[i, ARRIVED])
+                    inherited[k, 2], met = inherited[k, 2] or (j == nearest and believed), True
+            if met:
+                break
     return places, ranges, inherited
 
 
@@ -221,30 +228,38 @@ def _fate(
     """Of the old point i, which lies `r` m away between two of the view's directions."""
     n, k, believed = len(view), math.floor(place), old[i, EVIDENCE] == BELIEVED
     nearer, farther = min(view[k], view[k + 1]), max(view[k], view[k + 1])
-    if nearer < 0:  # out of view
-        return _STAYS if believed else _REFUTED
+    # A beam that has died or has never returned is not looking. `returned` is −inf or NaN there.
+    looking = nearer > 0 and (is_return(nearer) or returned[k] + returned[k + 1] > -np.inf)
+    if not (believed or looking):
+        return _GIVEN_UP if old[i, EVIDENCE] > 1 else _REFUTED
+    if nearer < 0:
+        return _STAYS
     if nearer > r + look.tolerance and (is_return(view[round(place)]) or not believed):
-        if r < look.sees_from:  # the rays may be passing beside something that is too close to see
-            beside = is_return(view[k - 1 + n * (k == -n)]) and is_return(view[k + 2])
-            return _REFUTED if beside and is_return(farther) else _STAYS
+        # The rays may be passing beside something that is too close to see, or just out of view.
+        side = min(1 + int(look.swing), n // 4)
+        for j in (k - side + n * (k - side < -n), k + 1 + side):
+            blind = view[j] < 0 or not (is_return(view[j]) or returned[j] > -np.inf)
+            if believed and (blind or (r < look.sees_from and not is_return(view[j]))):
+                return _STAYS
         chance = THINNEST / (r * math.tau / n)
         old[i, PASSES] += chance
         return _STAYS if old[i, THIN] and chance < 1 and old[i, PASSES] < 1.5 else _REFUTED
     hidden = nearer < r - look.tolerance
-    if not believed or (
-        r - look.tolerance < farther < NO_RETURN and not (hidden and farther - nearer > 0.3)
-    ):
+    straddled = hidden and farther - nearer > 0.3
+    if not believed or (r - look.tolerance < farther < NO_RETURN and not straddled):
         return _REFUTED  # a new return stands for it
     if r <= look.sees_from + FRINGE and not hidden:
         return _STAYS
-    passing = old[i, TIME] < old[i, ARRIVED] + SETTLED and (hidden or old[i, MISSES] > 0)
     for j in range(len(moved) if old[i, MISSES] <= 2 else 0):
-        passing |= (moved[j, 0] - old[i, X]) ** 2 + (moved[j, 1] - old[i, Y]) ** 2 < look.stride**2
-    if passing:
-        return _GIVEN_UP if hidden else _REFUTED
-    # A beam that has never returned is not looking at all.
+        if (moved[j, 0] - old[i, X]) ** 2 + (moved[j, 1] - old[i, Y]) ** 2 < look.stride**2:
+            old[i, ARRIVED] = old[i, TIME]
+    passing = old[i, TIME] < old[i, ARRIVED] + SETTLED
+    if passing and hidden:
+        return _GIVEN_UP
+    if passing and looking and old[i, MISSES] > 0:  # by the second miss, dead beams are known
+        return _REFUTED
     old[i, MISSES] += not (hidden or math.isnan(returned[k] + returned[k + 1]))
-    proven = min(returned[k], returned[k + 1]) > old[i, TIME] + PROVEN
+    proven = min(returned[k], returned[k + 1]) > old[i, TIME] + PROVEN and looking
     return _REFUTED if old[i, MISSES] >= VANISHED and proven else _STAYS
 
 

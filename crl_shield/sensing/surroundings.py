@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,16 @@ from crl_shield.sensing.tracker import STUCK, LidarTracker
 
 TRACKED = 3.0
 """Surfaces are followed from at least this far away, m."""
+
+
+class Extent(NamedTuple):
+    """How large the robot is. Regions are (parts, DIRECTIONS) supports in the base frame."""
+
+    own: np.ndarray
+    """A return from inside these is the robot's own."""
+    footprint: np.ndarray
+    reach: float
+    """How far from the base frame a hazard can matter, m."""
 
 
 @dataclass
@@ -98,20 +109,16 @@ class Surroundings:
             if self.motion.history:
                 lidar.drop_inside(footprint, self.motion.pose(now), 0.002, math.inf)
 
-    def look(self, now: float, footprint: np.ndarray, reach: float) -> bool:
-        """Use the scans that wait, for a robot whose stops reach `reach` m. False if there is none."""
-        if now > self.odometry_stream.expires:
-            return False
-        return any([self._look(lidar, now, footprint, reach) for lidar in self.lidars])  # noqa: C419
+    def look(self, now: float, extent: Extent) -> bool:
+        """Use the scans that wait. False if there is none."""
+        used = False
+        for lidar in self.lidars if now <= self.odometry_stream.expires else ():
+            used |= bool(lidar.waiting) and self._look(lidar, now, extent)
+        return used
 
-    def _look(self, lidar: LidarTracker, now: float, footprint: np.ndarray, reach: float) -> bool:
-        if not lidar.waiting:
-            return False
-        motion, top_speed, margin = (
-            self.motion,
-            self.profile.limits.linear,
-            self.profile.shield.margin,
-        )
+    def _look(self, lidar: LidarTracker, now: float, extent: Extent) -> bool:
+        motion, (own, footprint, reach) = self.motion, extent
+        top_speed, margin = self.profile.limits.linear, self.profile.shield.margin
         # Hazards are also needed wherever the robot may be by the time that this scan times out.
         horizon = reach + top_speed * lidar.stream.timeout
         tracked = max(horizon + top_speed * lidar.stream.delay + 0.3, TRACKED)
@@ -119,7 +126,7 @@ class Surroundings:
         if self.free_space is None or self.free_space.cell * WINDOW < horizon:
             self.free_space = FreeSpace(max(min(1.4 * margin, 0.07), 1.25 * farthest / WINDOW))
         cells = self.free_space.cells(motion.variance)
-        if (forgotten := lidar.take(now, motion, footprint, cells, tracked)) is None:
+        if (forgotten := lidar.take(now, motion, own, cells, tracked)) is None:
             return False
         if lidar.unreported > STUCK:
             # A robot that is carried or pushed is not stuck.

@@ -168,10 +168,12 @@ class LidarTracker:
         ranges, source = self._straightened(ranges, beams, first, time, scan, motion)
         view = self._fitted(ranges, (x, y, first), time, motion)
         stride = 0.15 + WALKING * min(time - self.viewed, 0.3)
+        swing = motion.turn_error * abs(math.remainder(view.first - self.view.first, math.tau))
+        motion.variance += self.lost * (swing / 3) ** 2
         tolerance = 0.015 + 4 * lidar.noise
         look = surfaces.Look(
             time, motion.variance, lidar.noise, tolerance, too_close, self.range_min, self.sees_from,
-            horizon, stride, *errors, self._evidence_needed(motion),
+            horizon, stride, *errors, swing * len(ranges) / math.tau, self._evidence_needed(motion),
         )  # fmt: skip
         returned = health.last_returns(source, self.record)
         self.points, forgotten, specks = surfaces.update(
@@ -246,7 +248,8 @@ class LidarTracker:
                 seconds = max(time - reference.agreed, 0.01)
                 motion.correct(time, pose, seconds, 1.5 * self.stream.gap)
                 reference.agreed = time
-                self.unreported += math.hypot(dx, dy) + abs(turn) / 2 if standing else 0.0
+                # One scan alone may have been fooled by a door.
+                self.unreported += standing * min(math.hypot(dx, dy) + abs(turn) / 2, 0.6 * STUCK)
             if (
                 math.dist(view[1:3], reference.seen_from[:2]) < REFERENCE_LASTS
                 and motion.travelled - reference.travelled < REFERENCE_LASTS

@@ -68,9 +68,11 @@ def read(
             value = near if reading <= np.float32(near) else float(reading)
         else:
             value = NO_RETURN
-        for low, high in masked:
+        for m in range(len(masked)):
+            low, high = masked[m, 0], masked[m, 1]
             value = SHADED if (i - low) % (math.tau / abs(step)) <= high - low else value
-        k = math.floor((start + i * step - first) / width + 0.5) % n
+        k = math.floor((start + i * step - first) / width + 0.5)
+        k -= n * math.floor(k / n)
         if view[k] == BLIND or value < view[k]:
             view[k], beams[k] = value, i
     _fill_holes(view)

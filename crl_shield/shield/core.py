@@ -31,8 +31,6 @@ from crl_shield.shield.warm_up import warm_up
 BRAKE = (0.0, 0.0)
 MOST_PROPOSALS = 16
 """No more are checked, which bounds the time of a decision."""
-LEAST_HORIZON = 1.0
-"""Hazards are looked for at least this far from the base frame, m."""
 PLACING = 0.1
 """A footprint in the odometry frame may have been placed by a pose that is this far off in time, s."""
 _REASONS = [Reason[kind.name] for kind in Kind]
@@ -130,8 +128,7 @@ class Shield:
         self._look(now)
 
     def _look(self, now: float) -> None:
-        tables = self.tables
-        if self._state.surroundings.look(now, tables.solid, max(tables.reach, LEAST_HORIZON)):
+        if self._state.surroundings.look(now, self.tables.extent):
             self._gather(now)
 
     def _gather(self, now: float) -> None:
@@ -327,7 +324,7 @@ class Shield:
         state, tables = self._state, self.tables
         motion, stream = state.surroundings.motion, state.surroundings.odometry_stream
         slack, latest = motion.slack(now), motion.history[-1][1]
-        horizon = max(tables.reach, LEAST_HORIZON) * (1 + slack[3]) + sum(slack[:3])
+        horizon = tables.extent.reach * (1 + slack[3]) + sum(slack[:3])
         hazards = around(state.hazards, *motion.pose(now), now, horizon)
         hazards.flags.writeable = False
         blind_time = max(stream.gap + stream.delay - FRESH, 0.0)

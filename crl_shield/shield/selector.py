@@ -11,10 +11,11 @@ from numba import njit
 
 from crl_shield.bases.differential import cells_around, rim_speed, rows_between
 from crl_shield.messages import Command
-from crl_shield.safety.check import NOTHING, Slack, distance, room
+from crl_shield.safety.check import NOTHING, UNTRIED, Slack, distance, joined, loosen, room
 from crl_shield.safety.convex import BACK, FRONT, LEFT, RIGHT
 from crl_shield.safety.hazards import CREEP, KIND, PADDED, RADIUS, TOLERATES, Kind, X, Y
 from crl_shield.shield.situation import Situation
+from crl_shield.shield.tables import AHEAD, STOP
 
 DROPPED, ADDED = 1.4, 0.25
 """Nearest means least (Δv)² + (DROPPED · turn rate taken away + ADDED · turn rate added)², m.
@@ -29,6 +30,8 @@ NARROW = 0.93
 """Points lie in a narrow sector if the mean of their directions is longer than this."""
 BRISK = 0.3
 """A turn that the selector adds, as a share of the top turn rate."""
+LIKELY = 4
+"""So many of the last hazards that ruled a candidate out are tried first."""
 CREEPING = 0.99 * CREEP
 """The `rim_speed` that is proposed where only a creep is tolerated, m/s."""
 
@@ -52,7 +55,7 @@ class NearestCommand(NamedTuple):
         tables, margin, hazards, span, slack, velocity, blind_time = situation
         state = tuple(span), slack, velocity, blind_time, tables.radius, margin
         v, w, culprit = _nearest(
-            *tables.sweeps, tables.ahead, *tables.grid, hazards, state, *command, self.steer
+            *tables.sweeps, tables.padded, *tables.grid, hazards, state, *command, self.steer
         )
         return Proposals([(v, w)], culprit)
 
@@ -65,7 +68,7 @@ def _nearest(
     parts: np.ndarray,
     regions: np.ndarray,
     rim_speeds: np.ndarray,
-    ahead: np.ndarray,
+    padded: np.ndarray,
     speeds: np.ndarray,
     turn_rates: np.ndarray,
     hazards: np.ndarray,
@@ -75,93 +78,130 @@ def _nearest(
     steer: bool,
 ) -> tuple[float, float, int]:
     """A replacement is no faster than v, but for a SHUFFLE. Unless it may steer, v and ω shrink."""
-    span, slack, (now_v, now_w), blind_time, radius, margin = state
-
-    def objection(cv: float, cw: float, among: np.ndarray, own: bool) -> int:
-        """The hazard that rules a candidate out, or NOTHING."""
-        v_low, v_high = min(span[0], cv), max(span[1], cv)
-        w_low, w_high = min(span[2], cw), max(span[3], cw)
-        speed = rim_speed(cv, cw, radius)
-        # The pose will grow uncertain before the next odometry, and must not force a stop then.
-        later = (
-            max(slack[0], blind_time * (now_v - v_low)),
-            max(slack[1], blind_time * (v_high - now_v)),
-            slack[2],
-            max(slack[3], blind_time * max(w_high - now_w, now_w - w_low)),
-        )
-        rows = rows_between(speeds, turn_rates, v_low, v_high, w_low, w_high, span[4])
-        found = room(parts, regions, rim_speeds, rows, speed, later, among, margin, 1e-6)[1]
-        if found != NOTHING or (own and speed < CREEP):
-            return int(found)
-        rows = rows_between(speeds, turn_rates, cv, cv, cw, cw, False)
-        return int(room(parts, ahead, rim_speeds, rows, speed, later, among, margin, 1e-6)[1])
-
-    culprit = objection(v, w, hazards, True)
+    span, slack, _, _, radius, margin = state
+    sweeps, grid = (parts, regions, rim_speeds), (speeds, turn_rates)
+    # A slow command of the controller's own needs no room to drive on.
+    ahead = rim_speed(v, w, radius) >= CREEP
+    culprit = _objection(sweeps, padded, grid, hazards, state, v, w, ahead)
     if culprit == NOTHING:
         return v, w, NOTHING
     rows = rows_between(speeds, turn_rates, *span)
-    if room(parts, regions, rim_speeds, rows, CREEP / 2, slack, hazards, margin, 0.0)[0] < 0:
+    if room(parts, regions, rim_speeds, rows, 0.0, slack, hazards, margin, 0.0)[0] < 0:
         return 0.0, 0.0, culprit  # no command can undo the motion that it has
-    # The extent of a mark is unknown, so there is no steering round it.
-    steering = steer and not (culprit >= 0 and hazards[culprit, KIND] == Kind.MARKED.value)
-    asked_w, w = w, _dodge(hazards, parts, radius, margin, v, w, turn_rates[-1]) if steering else w
-
-    if steering and culprit >= 0 and hazards[culprit, KIND] == Kind.DEAD_SECTOR.value:
+    kind = hazards[culprit, KIND] if culprit >= 0 else Kind.OBSTACLE.value
+    steering = steer and kind != Kind.MARKED.value  # a mark's extent is unknown
+    share = min(CREEPING / rim_speed(v, w, radius), 1.0)
+    creep_v, creep_w = share * v, share * w
+    if steering:
+        w = _dodge(hazards, parts, radius, margin, v, w, turn_rates[-1])
+    if steering and kind == Kind.DEAD_SECTOR.value:
         w = _peek(hazards, radius, w, span[2] + span[3], turn_rates[-1])
 
-    # Braking is the one to beat. The command's own way at a creep is the first to try.
-    best, best_v, best_w = v * v + _turn_cost(w, 0.0), 0.0, 0.0
-    share = min(CREEPING / rim_speed(v, asked_w, radius), 1.0)
-    cost = (v - share * v) ** 2 + _turn_cost(w, share * asked_w)
-    if cost < best and objection(share * v, share * asked_w, hazards, False) == NOTHING:
-        best, best_v, best_w = cost, share * v, share * asked_w
-    likely = max(culprit, 0)
-    for cw in _turn_rates(turn_rates, w, steering):
-        turn_cost, column = _turn_cost(w, cw), cells_around(turn_rates, cw, cw)[0]
-        for cv in _speeds(speeds, v, SHUFFLE * steering) if turn_cost < best else speeds[:0].copy():
-            cost = (cv - v) ** 2 + turn_cost
-            if cost >= best or (cv == 0 and cw == 0):
+    best, best_v, best_w = v * v + _turn_cost(w, 0.0), 0.0, 0.0  # braking is the one to beat
+    still, columns, shuffle = len(speeds) // 2, len(turn_rates), SHUFFLE * steering
+    slowest, fastest = min(v, speeds[still - shuffle]), max(v, speeds[still + shuffle])
+    top, bottom = cells_around(speeds, span[0], span[1])
+    left, right = cells_around(turn_rates, span[2], span[3])
+    (own_row, _), (below, above) = cells_around(speeds, v, v), cells_around(turn_rates, w, w)
+    # What has ruled out the last candidates usually rules out the next, and is quick to try.
+    likely, found = np.full(LIKELY, max(culprit, 0) if len(hazards) else -1), 0
+    for step in range(2 * columns + 1):
+        # First the command's own turn rate, then the grid's on alternate sides of it.
+        j = below if not step else below + (step + 1) // 2 if step % 2 else above - step // 2
+        if not 0 <= j < columns:
+            continue
+        cw = turn_rates[j] if step else w
+        turn_cost = _turn_cost(w, cw)
+        if turn_cost >= best or not (steering or min(w, 0.0) <= cw <= max(w, 0.0)):
+            continue
+        if _touches(padded, STOP, top * columns + j, hazards, likely, 0.0) or _touches(
+            padded, STOP, bottom * columns + j, hazards, likely, 0.0
+        ):
+            continue
+        for line in range(len(speeds) + 1):
+            # First the command's own speed, then the grid's from its end.
+            i = own_row if not line else len(speeds) - line if v > 0 else line - 1
+            cv = speeds[i] if line else v
+            cost, speed = (cv - v) ** 2 + turn_cost, rim_speed(cv, cw, radius)
+            if cost >= best or not slowest <= cv <= fastest or not speed:
                 continue
-            if len(hazards):  # what ruled out the last candidate usually rules out this one
-                row = cells_around(speeds, cv, cv)[0] * len(turn_rates) + column
-                fast = rim_speed(cv, cw, radius) >= CREEP
-                if fast and _touches(ahead, row, hazards[likely], margin):
-                    continue
-                if objection(cv, cw, hazards[likely : likely + 1], False) != NOTHING:
-                    continue
-            found = objection(cv, cw, hazards, False)
-            if found == NOTHING:
+            if (
+                _touches(padded, AHEAD, i * columns + j, hazards, likely, speed)
+                or _touches(padded, STOP, i * columns + left, hazards, likely, speed)
+                or _touches(padded, STOP, i * columns + right, hazards, likely, speed)
+            ):
+                continue
+            objection = _objection(sweeps, padded, grid, hazards, state, cv, cw, True)
+            if objection == NOTHING:
                 best, best_v, best_w = cost, cv, cw
-            likely = found if found >= 0 else likely
+            elif objection >= 0:
+                found += 1
+                likely[found % LIKELY] = objection
+    cost = (v - creep_v) ** 2 + _turn_cost(w, creep_w)
+    if cost < best and _objection(sweeps, padded, grid, hazards, state, creep_v, creep_w, True) == NOTHING:
+        return creep_v, creep_w, culprit
     return best_v, best_w, culprit
 
 
 @njit(cache=True)
-def _touches(regions: np.ndarray, row: int, hazard: np.ndarray, margin: float) -> bool:
-    """Whether a hazard is within the least pad of one row's regions."""
-    keep = hazard[RADIUS] + hazard[PADDED] * margin / 4
-    for part in range(len(regions)):
-        if (
-            regions[part, row, 0] == np.inf
-            or distance(regions[part, row], hazard[X], hazard[Y]) < keep
-        ):
+def _objection(
+    sweeps: tuple[np.ndarray, np.ndarray, np.ndarray],
+    padded: np.ndarray,
+    grid: tuple[np.ndarray, np.ndarray],
+    hazards: np.ndarray,
+    state: _State,
+    v: float,
+    w: float,
+    look_ahead: bool,
+) -> int:
+    """The hazard that rules a candidate out; or UNTRIED; or NOTHING."""
+    span, slack, (now_v, now_w), blind_time, radius, margin = state
+    (parts, regions, rim_speeds), (speeds, turn_rates) = sweeps, grid
+    v_low, v_high, w_low, w_high = min(span[0], v), max(span[1], v), min(span[2], w), max(span[3], w)
+    # The pose will grow uncertain before the next odometry, and must not force a stop then.
+    later = (
+        max(slack[0], blind_time * (now_v - v_low)),
+        max(slack[1], blind_time * (v_high - now_v)),
+        slack[2],
+        max(slack[3], blind_time * max(w_high - now_w, now_w - w_low)),
+    )
+    speed, rows = rim_speed(v, w, radius), rows_between(speeds, turn_rates, v, v, w, w, False)
+    for part in range(len(parts) * look_ahead):
+        region = joined(padded[AHEAD, part], rows)
+        if region[FRONT] == np.inf:
+            return UNTRIED
+        loosen(region, later)
+        front, back, left, right = region[FRONT], region[BACK], region[LEFT], region[RIGHT]
+        deepest, found = 0.0, NOTHING
+        for i in range(len(hazards)):
+            x, y, size = hazards[i, X], hazards[i, Y], hazards[i, RADIUS]
+            inside = max(x - front, -x - back, y - left, -y - right) - size < deepest
+            if inside and hazards[i, PADDED] and speed >= hazards[i, TOLERATES]:
+                gap = distance(region, x, y) - size
+                if gap < deepest:
+                    deepest, found = gap, i
+        if found != NOTHING:
+            return found
+    rows = rows_between(speeds, turn_rates, v_low, v_high, w_low, w_high, span[4])
+    return int(room(parts, regions, rim_speeds, rows, speed, later, hazards, margin, 1e-6)[1])
+
+
+@njit(cache=True, inline="always")
+def _touches(
+    padded: np.ndarray, which: int, row: int, hazards: np.ndarray, likely: np.ndarray, speed: float
+) -> bool:
+    """Whether one of the `likely` hazards is sure to rule out a command that involves this row."""
+    for part in range(padded.shape[1]):
+        if padded[which, part, row, FRONT] == np.inf:
             return True
+        for n in range(LIKELY):
+            i = likely[n]
+            if i < 0 or (n and i == likely[n - 1]) or speed < hazards[i, TOLERATES]:
+                continue
+            gap = distance(padded[which, part, row], hazards[i, X], hazards[i, Y])
+            if hazards[i, PADDED] and gap < hazards[i, RADIUS]:
+                return True
     return False
-
-
-@njit(cache=True)
-def _speeds(grid: np.ndarray, v: float, shuffle: int) -> np.ndarray:
-    """The command's own, then the grid's from there down to a stop or a shuffle the other way."""
-    still = len(grid) // 2
-    chosen = grid[(grid >= min(v, grid[still - shuffle])) & (grid <= max(v, grid[still + shuffle]))]
-    return np.append(v, chosen[::-1] if v > 0 else chosen)
-
-
-@njit(cache=True)
-def _turn_rates(grid: np.ndarray, w: float, steering: bool) -> np.ndarray:
-    """The command's own, then the grid's, the cheapest first."""
-    chosen = grid.copy() if steering else grid[(grid >= min(w, 0.0)) & (grid <= max(w, 0.0))]
-    return np.append(w, chosen[np.argsort(np.array([_turn_cost(w, each) for each in chosen]))])
 
 
 @njit(cache=True)

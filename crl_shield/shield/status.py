@@ -11,6 +11,7 @@ from crl_shield.safety.hazards import KIND, PADDED, Kind
 from crl_shield.sensing.marks import Mark
 from crl_shield.shield.situation import Situation
 from crl_shield.shield.state import State
+from crl_shield.shield.tables import AHEAD
 
 
 class Latches(NamedTuple):
@@ -94,13 +95,14 @@ class Scene(NamedTuple):
         rows, parts = tables.grid.rows(span), tables.sweeps.parts
         own = tables.grid.rows(span._make((command[0], command[0], command[1], command[1], False)))
         needed = tables.sweeps.regions[:, rows].max(axis=1)
-        ahead = np.maximum(needed, tables.ahead[:, own].max(axis=1))
-        if np.isinf(ahead).any():
+        ahead = tables.padded[AHEAD][:, own].max(axis=1)
+        if np.isinf(needed).any():
             needed = ahead = needed[:0]
         for i in range(len(needed)):
-            for region in needed[i], ahead[i]:
-                region[:] = check.with_pad(region, parts[i], situation.margin)
-                check.loosen(region, situation.slack)
+            needed[i] = check.with_pad(needed[i], parts[i], situation.margin)
+            ahead[i] = np.maximum(ahead[i], needed[i])
+            check.loosen(needed[i], situation.slack)
+            check.loosen(ahead[i], situation.slack)
         hazards = situation.hazards[situation.hazards[:, PADDED] > 0].astype(float)
         returned = hazards[:, KIND] == Kind.OBSTACLE
         return cls(pose, parts, needed, ahead, hazards[returned, :2], hazards[~returned, :2])

@@ -4,17 +4,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from crl_shield.bases.differential import SKID, Grid
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.urdf import extents, read_urdf
 from crl_shield.safety import convex
+from crl_shield.safety.check import with_pad
 from crl_shield.safety.footprint import Sweeps, radius_of, sweep
 from crl_shield.safety.tubes import Tubes
+from crl_shield.sensing.surroundings import Extent
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.support.errors import InputError
 from crl_shield.support.resources import share
 
+STOP, AHEAD = range(2)
+LEAST_REACH = 1.0
+"""Hazards are looked for at least this far from the base frame, m."""
 NO_LOAD = np.empty((0, convex.DIRECTIONS))
 
 
@@ -29,12 +35,12 @@ class Tables(NamedTuple):
     """The body and the load, without any overhang: a return from inside them is the robot's own."""
     sweeps: Sweeps
     """Its first part is the body, with the overhang."""
-    ahead: np.ndarray
-    """Like `sweeps.regions`, after driving on for a moment. Only the selector uses it."""
+    padded: np.ndarray
+    """For the selector: `sweeps.regions` with their pads, at STOP; and at AHEAD, the same after
+    driving on for a moment, which leaves room for a slightly slower command next."""
     radius: float
     """Of the whole footprint, m."""
-    reach: float
-    """How far from the base frame a hazard can matter, m."""
+    extent: Extent
 
 
 def find_barrier(profile: Profile, given: str | Path | None) -> Path:
@@ -71,8 +77,20 @@ def compile_tables(
     distance, turn = (lead * values[cells] for values in grid.velocities())
     for regions in ahead:
         regions[cells] = np.maximum(regions[cells], convex.driven(regions[cells], distance, turn))
-    for table in (*sweeps, ahead):
+    padded = np.stack([sweeps.regions, ahead])
+    _add_pads(padded, sweeps.parts, profile.shield.margin)
+    for table in (*sweeps, padded):
         table.flags.writeable = False
-    reach = radius_of(ahead[:, tried]) + profile.shield.margin
+    reach = max(radius_of(padded[:, :, tried]), LEAST_REACH)
     solid = np.vstack([body, load]).astype(np.float32)
-    return Tables(barrier, grid, tubes, load, solid, sweeps, ahead, radius_of(parts), reach)
+    extent = Extent(solid, sweeps.parts, reach)
+    return Tables(barrier, grid, tubes, load, solid, sweeps, padded, radius_of(parts), extent)
+
+
+@njit(cache=True, nogil=True)
+def _add_pads(tables: np.ndarray, parts: np.ndarray, margin: float) -> None:
+    for which, part, row in np.ndindex(tables.shape[:3]):
+        region = tables[which, part, row]
+        if region[0] < np.inf:
+            for k, value in enumerate(with_pad(region, parts[part], margin)):
+                region[k] = value

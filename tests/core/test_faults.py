@@ -3,24 +3,24 @@ import subprocess
 import sys
 
 import pytest
-from crl_shield.shield.stream import Stream
 from scenes import Scene, wall
 
 from crl_shield import Reason, Shield
 from crl_shield.messages import Odometry
+from crl_shield.shield.selector import Proposals
 from crl_shield.support.errors import InputError
 
 
 def test_at_start_up_it_names_what_is_missing():
     scene = Scene()
-    assert scene.shield.tick(scene.now) == (0, 0, Reason.STARTING, 0)
-    assert scene.ask(1.0) == (0, 0, Reason.NO_ODOMETRY, 0)
+    assert scene.shield.tick(scene.now)[:3] == (0, 0, Reason.STARTING)
+    assert scene.ask(1.0)[:3] == (0, 0, Reason.NO_ODOMETRY)
     scene.odometry()
-    assert scene.ask(1.0) == (0, 0, Reason.NO_SCAN, 0)
+    assert scene.ask(1.0)[:3] == (0, 0, Reason.NO_SCAN)
     assert scene.sense().ask(1.0).reason is Reason.SAFE
 
 
-@pytest.mark.parametrize(("wait", "reason"), [(0.24, Reason.OBSTACLE), (0.26, Reason.NO_SCAN)])
+@pytest.mark.parametrize(("wait", "reason"), [(0.49, Reason.OBSTACLE), (0.51, Reason.STALE_SCAN), (1.6, Reason.NO_SCAN)])
 def test_a_scan_waits_for_the_first_odometry_while_it_is_fresh(wait, reason):
     scene = Scene(wall(0.3))
     scene.shield.scan(scene.now, scan := scene.scan())
@@ -32,30 +32,33 @@ def test_a_scan_waits_for_the_first_odometry_while_it_is_fresh(wait, reason):
 
 def test_odometry_and_scans_each_time_out():
     scene = Scene().sense()
-    assert scene.shield.filter(scene.now + 0.149, 1, 0).reason is Reason.SAFE
-    assert scene.shield.tick(scene.now + 0.151)[:3] == (0, 0, Reason.STALE_ODOMETRY)
-    scene.sense(after=0.16).roll(0, 0, 0.24, scans=False)
+    assert scene.shield.filter(scene.now + 0.499, 0, 0).reason is Reason.SAFE
+    assert scene.shield.tick(scene.now + 0.501)[:3] == (0, 0, Reason.STALE_ODOMETRY)
+    scene = Scene().sense().roll(0, 0, 0.48, scans=False)
     assert scene.ask(1.0).reason is Reason.SAFE
-    assert scene.roll(0, 0, 0.02, scans=False).ask(1.0)[:3] == (0, 0, Reason.STALE_SCAN)
+    assert scene.roll(0, 0, 0.04, scans=False).ask(1.0)[:3] == (0, 0, Reason.STALE_SCAN)
     assert scene.sense().ask(1.0).reason is Reason.SAFE
 
 
-def test_a_scan_is_not_placed_by_stale_odometry():
+def test_a_scan_waits_for_odometry_while_the_pose_is_uncertain():
     scene = Scene(wall(1.0)).sense(2.0)
+    scene.ask(0.0)
     scene.now += 0.3
+    scene.pose = (0.3, 0.0, 0.0)
     scene.shield.scan(scene.now, scene.scan())
+    assert scene.around.lidars[0].waiting
     scene.odometry()
     assert scene.ask(0.1).reason is Reason.SAFE
-    assert scene.shield.inputs.obstacles.hits[:, 0] == pytest.approx(1.254, abs=0.001)
+    assert scene.hits[:, 0] == pytest.approx(1.254, abs=0.001)
 
 
 def test_repeated_messages_do_not_keep_a_sensor_alive():
     scene = Scene().sense()
     scan, odometry = scene.scan(), Odometry(0, 0, 0, 0, 0, 0, scene.now)
-    for _ in range(14):
+    for _ in range(26):
         scene.roll(0, 0, 0.02, scans=False).shield.scan(scene.now, scan)
     assert scene.ask(1.0).reason is Reason.STALE_SCAN
-    for _ in range(9):
+    for _ in range(26):
         scene.now += 0.02
         scene.shield.odometry(scene.now, odometry)
     assert scene.ask(1.0).reason is Reason.STALE_ODOMETRY
@@ -64,37 +67,9 @@ def test_repeated_messages_do_not_keep_a_sensor_alive():
 @pytest.mark.parametrize("field", Odometry._fields)
 def test_odometry_with_nan_is_ignored(field):
     scene = Scene().sense()
-    scene.now += 0.2
+    scene.now += 0.51
     scene.shield.odometry(scene.now, Odometry(0, 0, 0, 0, 0)._replace(**{field: math.nan}))
     assert scene.ask(1.0).reason is Reason.STALE_ODOMETRY
-
-
-@pytest.mark.parametrize("offset", [None, 0.0, -0.1, -3.0, 0.4, 9e6])
-def test_age_goes_by_arrival_and_skew_is_reported(offset):
-    stream = Stream(0.25, Reason.NO_SCAN)
-    for now in (100.0, 100.1, 100.2):
-        taken = stream.taken(now, 0.0 if offset is None else now + offset)
-        assert taken == pytest.approx(now - 0.1 if offset == -0.1 else now, abs=1e-6)
-    assert stream.skew == pytest.approx(0 if offset in (None, -0.1) else -offset, abs=1e-6)
-
-
-def test_late_messages_are_dropped_until_they_are_clearly_a_skewed_clock():
-    stream = Stream(0.25, Reason.NO_SCAN)
-    assert stream.taken(100.0, 100.0) == 100.0
-    assert stream.taken(100.375, 100.125) == 100.125
-    assert stream.taken(100.5, 100.1) is None
-    assert stream.taken(100.75, 100.25) is None
-    assert stream.taken(101.0, 101.0) == 101.0
-    assert [stream.taken(t, t - 50) for t in (102.0, 102.875, 103.0)] == [None, None, 103.0]
-    assert stream.skew == 50
-    assert (stream.taken(103.125, 103.0), stream.skew) == (103.0, 0)
-
-
-def test_a_skewed_clock_may_drift():
-    stream = Stream(0.25, Reason.NO_SCAN)
-    ages = [t / 10 - stream.taken(t / 10, 5 + t / 10 * 0.999) for t in range(1000, 9000)]
-    assert min(ages) >= 0
-    assert max(ages) < 0.01
 
 
 @pytest.mark.parametrize("command", [(math.nan, 0), (0, math.nan), (math.inf, 0), (0, -math.inf)])
@@ -160,21 +135,24 @@ def test_after_a_jump_in_odometry_it_waits_for_a_new_scan(pose, reset):
     )
 
 
+def failing(situation, command):
+    if command == (0.25, 0.0):
+        raise TypeError
+    return Proposals([command])
+
+
 def test_an_internal_error_stops_the_robot_and_is_logged(caplog):
-    scene = Scene().sense()
-    tables, scene.shield._learned = scene.shield._learned, None
-    assert scene.ask(1.0)[:3] == (0, 0, Reason.INTERNAL_ERROR)
+    scene = Scene(selector=failing).sense()
+    assert scene.ask(0.25)[:3] == (0, 0, Reason.INTERNAL_ERROR)
     assert "TypeError" in caplog.text
-    scene.shield._learned = tables
     assert scene.ask(1.0).reason is Reason.SAFE
 
 
 def test_an_emergency_stop_holds_and_the_old_command_does_not_return():
     scene = Scene().sense()
-    scene.shield.emergency_stop = True
+    scene.latch(emergency_stop=True)
     assert scene.ask(1.0)[:3] == (0, 0, Reason.EMERGENCY_STOP)
-    scene.shield.emergency_stop = False
-    scene.shield.forget_command()
+    scene.latch(emergency_stop=False)
     assert scene.shield.tick(scene.now)[:2] == (0, 0)
 
 
@@ -193,7 +171,7 @@ def test_a_bumper_that_stays_pressed_is_one_damage_and_the_robot_may_back_off():
     scene = Scene().sense()
     for _ in range(4):
         scene.roll(0, 0, 0.3).shield.damage(scene.now)
-    assert scene.shield.damage_count == 1
+    assert scene.shield.latches.damage == 1
     assert scene.ask(-0.2).reason is Reason.SAFE
 
 
@@ -206,7 +184,8 @@ def test_in_shadow_mode_the_command_that_really_went_out_is_in_flight():
 
 def test_faults_are_told_from_obstacles():
     assert [reason.value for reason in Reason if not reason.is_fault] == [
-        "safe", "limited", "obstacle", "unseen", "marked", "untried"
+        "safe", "limited", "contact_allowed", "obstacle", "unseen", "marked", "vanished",
+        "dead_sector", "untried",
     ]  # fmt: skip
 
 
@@ -222,8 +201,8 @@ def test_a_barrier_is_refused_for_another_robot(write_profile, tmp_path):
 
 
 def test_a_barrier_beside_the_profile_comes_before_the_shipped_one(write_profile, tmp_path):
-    Shield("jackal").barrier.emptied().save(tmp_path / "jackal.npz")
-    assert not Shield(write_profile()).barrier.zone.any()
+    Shield("jackal").barrier.shrunk(1).save(tmp_path / "jackal.npz")
+    assert not Shield(write_profile()).barrier.reach.any()
 
 
 def test_the_core_imports_no_ros_simulator_or_torch():
@@ -235,15 +214,14 @@ def test_the_core_imports_no_ros_simulator_or_torch():
 
 
 def test_the_stop_after_an_error_is_remembered_as_sent():
+    scene = Scene(selector=failing).sense()
+    scene.ask(0.3)
+    scene.sense().ask(0.25)
+    assert not any(scene.roll(0, 0, 0.14).sense().around.motion.span())
+
+
+def test_a_command_from_before_a_deactivation_does_not_return():
     scene = Scene().sense()
-    scene.ask(0.3)
-    scene.sense().shield._learned, tables = None, scene.shield._learned
-    scene.ask(0.3)
-    scene.shield._learned = tables
-    assert scene.roll(0, 0, 0.14).shield.inputs.motion.bounds() == (0, 0, 0, 0)
-
-
-def test_a_slightly_late_message_under_a_skewed_clock_keeps_its_delay():
-    stream = Stream(0.25, Reason.NO_SCAN)
-    stream.taken(100.0, 50.0)
-    assert stream.taken(100.2, 50.1) == pytest.approx(100.1, abs=0.003)
+    scene.ask(1.0)
+    scene.shield.forget_command()
+    assert scene.shield.tick(scene.now)[:3] == (0, 0, Reason.COMMAND_TIMEOUT)

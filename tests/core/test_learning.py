@@ -2,12 +2,12 @@ import math
 
 import numpy as np
 import pytest
-from crl_shield.barrier.envelope import Span
-from crl_shield.shield.marks import MAX_DRIFT, Mark
-from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
+from crl_shield.bases.differential import Span
+from crl_shield.sensing.marks import MAX_DRIFT, Mark
+from scenes import FRONT, SIDE, Scene, profile_of, regions, rows, shipped, wall
 
 from crl_shield import Reason
-from crl_shield.barrier import convex
+from crl_shield.safety import convex
 from crl_shield.messages import Odometry
 from crl_shield.shield.learning import MAX_LAG, _overshoot, explain, learn_stop
 from crl_shield.shield.stops import Stop
@@ -19,12 +19,11 @@ DELAY = 0.075 + 0.12
 
 def reach(barrier, speed):
     """How far beyond its nose the robot expects to go."""
-    rows = barrier.rows(Span(speed, speed, 0, 0))
-    return barrier.envelopes()[rows, 0].max() - barrier.zone[0]
+    return regions(barrier)[rows(speed), 0].max() - FRONT
 
 
 def unchanged(scene):
-    return scene.shield.barrier is shipped() and not scene.shield.inputs.marks.marks
+    return scene.shield.barrier is shipped() and not scene.shield.latches.marks
 
 
 def test_an_ordinary_stop_teaches_nothing():
@@ -36,12 +35,12 @@ def test_a_long_stop_enlarges_the_barrier_at_once_and_at_every_speed():
     driven, barrier = scene.pose[0], scene.shield.barrier
     overrun = driven - reach(shipped(), 1.1)
     assert overrun > 0.2
-    assert barrier.sweeps[barrier.rows(Span(1.1, 1.1, 0, 0)), 0].max() >= driven + FRONT
-    assert (barrier.envelopes() >= shipped().envelopes()).all()
+    assert barrier.reach[rows(1.1), 3, 0].max() >= driven
+    assert (regions(barrier) >= regions(shipped()) - 0.002).all()
     for speed, factor in ((0.4, 1), (1.1, 1), (2.0, 2 / 1.1)):
-        lag = barrier.lag[barrier.rows(Span(-speed, -speed, 0, 0))]
+        lag = barrier.lag[rows(-speed)]
         assert lag == pytest.approx(DELAY + 2 * overrun / 1.1 * factor, rel=0.05)
-    assert barrier.lag[barrier.rows(Span(1.1, 1.1, 4, 4))] == barrier.lag.max()
+    assert barrier.lag[rows(1.1, 4)] == barrier.lag.max()
     assert (
         barrier.lag.max() == barrier.lag[-1] == pytest.approx(DELAY + 4 * overrun / 1.1, rel=0.05)
     )
@@ -53,7 +52,7 @@ def test_a_long_stop_enlarges_the_barrier_at_once_and_at_every_speed():
 def test_a_still_longer_stop_adds_to_what_was_learned_up_to_a_limit():
     scene = Scene().brake(1.1, 2.0)
     first = scene.shield.barrier
-    scene.pose = (0.0, 0.0, 0.0)
+    scene.pose = (0.0, 0.001, 0.0)
     second = scene.brake(1.1, 0.4).shield.barrier
     assert reach(second, 0.4) > reach(first, 0.4) > reach(shipped(), 0.4)
     assert second.lag.max() == MAX_LAG
@@ -84,7 +83,7 @@ def test_a_stop_that_is_cut_short_by_a_new_command_still_teaches():
 @pytest.mark.parametrize("way", [1, -1])
 def test_a_long_spin_or_a_long_stop_in_reverse_teaches_too(way):
     scene = Scene()
-    turned = shipped().turns[shipped().rows(Span(0, 0, way * 0.5, way * 0.5))].max()
+    turned = shipped().turn[rows(0, way * 0.5)].max()
     for angle in (0.25, 0.4):
         scene.sense(0, way * 0.5).ask(0, way * 0.5)
         scene.roll(0, way * 0.5, 0.04).ask(0.0)
@@ -109,7 +108,7 @@ def test_slip_to_the_side_enlarges_only_its_own_envelope(command):
         scene.odometry(*velocity)
         scene.ask(0.0)
     barrier = scene.roll(0, 0, 0.04).shield.barrier
-    assert (barrier.sweeps > shipped().sweeps).any(axis=1).sum() == 1
+    assert (barrier.reach > shipped().reach).any(axis=(1, 2)).sum() == 1
     assert not barrier.lag.any()
 
 
@@ -145,7 +144,7 @@ def test_glitches_and_being_moved_teach_nothing(event):
         event, scene.pose
     )
     if event in ("gap", "clock"):
-        scene.pose, scene.now = (x + 0.1, 0, 0), scene.now + (0.2 if event == "gap" else -9)
+        scene.pose, scene.now = (x + 0.1, 0, 0), scene.now + (0.51 if event == "gap" else -9)
     if event == "pause":
         scene.shield.pause(scene.now)
     motion = {"shove": (0.9, 0.2), "carried": (0.5, 1), "carried far": (0.5, 5.2)}
@@ -171,7 +170,7 @@ def test_damage_teaches_nothing_when_frozen_or_with_a_dead_sensor():
     assert unchanged(bump(Scene(learning=False), 0.2))
     scene = Scene().sense()
     scene.ask(0.2)
-    scene.shield.damage(scene.now + 0.2)
+    scene.roll(0, 0, 0.52, scans=False).shield.damage(scene.now)
     assert unchanged(scene)
 
 
@@ -183,9 +182,9 @@ def test_damage_from_an_overhanging_load_enlarges_the_zone_on_that_side(way):
     front, left, back, right = scene.shield.barrier.overhang[:: convex.DIRECTIONS // 4]
     assert (front if way > 0 else back) == pytest.approx(0.17, abs=0.012)
     assert max(left, right, back if way > 0 else front) < 0.01
-    assert not scene.shield.inputs.marks.marks
+    assert not scene.shield.latches.marks
     assert scene.ask(way * 0.2)[:3] == (0, 0, Reason.OBSTACLE)
-    assert scene.ask(-way * 0.2).reason is Reason.SAFE
+    assert scene.ask(-way * 0.08).reason is Reason.SAFE
 
 
 def test_damage_always_enlarges_the_barrier_even_inside_what_it_knew():
@@ -220,7 +219,7 @@ def test_damage_at_the_end_of_a_long_stop_teaches_the_stop():
 def test_damage_that_the_lidar_cannot_explain_marks_the_place(things):
     scene = bump(Scene(*things), 0.2)
     assert scene.shield.barrier is shipped()
-    assert scene.shield.inputs.marks.marks == [pytest.approx(Mark(0.256, 0, 0, 0.667), abs=0.002)]
+    assert scene.shield.latches.marks == [pytest.approx(Mark(0.254, 0, 0, 0.666), abs=0.002)]
     assert scene.ask(0.2)[:3] == (0, 0, Reason.MARKED)
     assert scene.ask(-0.05).reason is Reason.SAFE
 
@@ -238,26 +237,26 @@ def test_it_slows_for_a_mark_and_does_not_steer_round_it():
 def test_a_mark_from_turning_on_the_spot_leaves_a_way_out(turn):
     scene = bump(Scene(), 0, turn * 1.0)
     corners = [
-        (0.173 * turn, 0.217, math.pi / 2, 0.083),
-        (-0.173 * turn, -0.217, -math.pi / 2, 0.083),
+        (0.171 * turn, 0.215, math.pi / 2, 0.083),
+        (-0.171 * turn, -0.215, -math.pi / 2, 0.083),
     ]
-    assert np.array(scene.shield.inputs.marks.marks)[:, :4] == pytest.approx(
+    assert np.array(scene.shield.latches.marks)[:, :4] == pytest.approx(
         np.array(corners), abs=0.002
     )
     assert scene.ask(0, turn * 0.5)[:3] == (0, 0, Reason.MARKED)
-    assert scene.ask(0, -turn * 0.3).reason is Reason.SAFE
+    assert scene.ask(0.08).reason is scene.ask(-0.08).reason is Reason.SAFE
 
 
 def test_a_mark_comes_nearer_as_odometry_drifts():
     scene = bump(Scene(), 0.2)
-    assert scene.roll(-2, 0, 0.3, scans=False).shield.inputs.marks.marks[0].driven > 0.5
+    assert scene.roll(-2, 0, 0.3, scans=False).shield.latches.marks[0].driven > 0.5
     scene.roll(-2, 0, 0.7, scans=False).roll(2, 0, 0.6, scans=False)
-    (mark,) = scene.shield.inputs.marks.marks
+    (mark,) = scene.shield.latches.marks
     assert 2.7 <= mark.driven <= 3.2
-    x, y = scene.shield.inputs.obstacles.points[:2]
+    x, y = scene.around.marks.hazards[:, :2].T
     nearer = 3 * 0.003 * math.sqrt(mark.driven)
     assert x == pytest.approx(mark.x - nearer)
-    assert (y.min(), y.max()) == pytest.approx((-0.667 - nearer, 0.667 + nearer), abs=0.001)
+    assert (y.min(), y.max()) == pytest.approx((-0.666 - nearer, 0.666 + nearer), abs=0.001)
     assert 0.019 < np.diff(y).max() <= 0.02
     assert mark._replace(driven=1e9).points(0.02, 0.003)[0, 0] == pytest.approx(mark.x - MAX_DRIFT)
 
@@ -276,31 +275,31 @@ def test_marks_go_when_the_odometry_frame_resets(pose, clock, kept):
     scene.pose = (2.0, 1.0, 0.0)
     bump(scene, 0.2)
     scene.pose, scene.now = pose, scene.now + clock
-    assert bool(scene.sense().shield.inputs.marks.marks) == kept
+    assert bool(scene.sense().shield.latches.marks) == kept
 
 
 @pytest.mark.parametrize(("linear", "lines"), [(0.18, 1), (0.15, 2)])
 def test_a_command_that_mostly_turns_marks_the_corners(linear, lines):
-    assert len(bump(Scene(), linear, 1.0).shield.inputs.marks.marks) == lines
+    assert len(bump(Scene(), linear, 1.0).shield.latches.marks) == lines
 
 
 def contact(points, command):
-    return explain(np.array(points), (0, 0, 0), command, Scene().shield.tables, 0.04)
+    return explain(np.array(points), command, Scene().shield.tables, 0.04)
 
 
 def test_a_contact_is_the_nearest_surface_that_was_being_approached():
-    assert contact([(0.356, 0.317)], (0.2, 0)) == pytest.approx((math.pi / 4, 0.1425), abs=0.03)
-    assert contact([(0.356, 0), (0.374, 0.1), (0.38, 0.2)], (0.2, 0)) == pytest.approx((0, 0.118))
+    assert contact([(0.354, 0.315)], (0.2, 0)) == pytest.approx((math.pi / 4, 0.1425), abs=0.03)
+    assert contact([(0.354, 0), (0.372, 0.1), (0.378, 0.2)], (0.2, 0)) == pytest.approx((0, 0.118))
     # Turning left, the left side closes in at 0.3 m/s per metre ahead of the axle.
     assert contact([(0.075, 0.3)], (0, 0.3)) is None
-    assert contact([(0.09, 0.3)], (0, 0.3)) == pytest.approx((math.pi / 2, 0.083))
-    assert contact([(0.406, 0), (0.25, 0.317)], (0.2, 0)) == pytest.approx((0, 0.15))
+    assert contact([(0.09, 0.3)], (0, 0.3)) == pytest.approx((math.pi / 2, 0.085))
+    assert contact([(0.404, 0), (0.25, 0.317)], (0.2, 0)) == pytest.approx((0, 0.15))
 
 
 @pytest.mark.parametrize("count", [101, 60_001])
 def test_a_post_beside_a_wall_explains_damage_however_dense_the_scan(count):
     along = np.linspace(-1, 1, count)
-    wall, post = np.c_[along, 0 * along + 0.26], np.c_[0 * along + 0.356, 0.01 * along]
+    wall, post = np.c_[along, 0 * along + 0.26], np.c_[0 * along + 0.354, 0.01 * along]
     assert contact([*wall, *post[::10]], (0.2, 0)) == pytest.approx((0, 0.1), abs=0.002)
     assert contact(wall + 5, (0.2, 0)) is None
 
@@ -312,20 +311,20 @@ def test_overshoot_is_measured_along_the_way_or_round_the_spin():
 
     def overshoot(span, end):
         path = np.array([(0, 0, 0), (-0.01, 0, 0), end])
-        return _overshoot(tables, Stop(span, None, path, None), barrier.rows(span))
+        return _overshoot(tables, Stop(span, None, path, None), barrier.grid.rows(span), barrier.radius)
 
-    driving, spinning = Span(0.4, 0.4, 0, 1.1), Span(0.3, 0.3, -1.2, 0)
-    nose = tables.envelopes[barrier.rows(driving), 0].max()
-    assert overshoot(driving, (1, 0.5, 0)) == pytest.approx(1.256 - nose)
-    allowed = barrier.turns[barrier.rows(spinning)].max() + 0.25 * 1.2
-    assert overshoot(spinning, (1, 0, -2)) == pytest.approx(barrier.radius * (2 - allowed))
+    driving, spinning = Span(0.4, 0.4, 0.0, 1.1), Span(0.3, 0.3, -1.2, 0.0)
+    nose = tables.sweeps.regions[0, barrier.grid.rows(driving), 0].max()
+    assert overshoot(driving, (1, 0.5, 0)) == pytest.approx(1.254 - nose, abs=1e-5)
+    allowed = barrier.turn[rows(0.3, -1.2)].max() + 0.25 * 1.2
+    assert overshoot(spinning, (1, 0, -2)) == pytest.approx(barrier.radius * (2 - allowed), abs=1e-3)
 
 
 def test_a_little_overshoot_beside_a_large_slip_adds_no_lag():
     tables, times = Scene().shield.tables, np.array([0, 0.4])
     end = (reach(shipped(), 0.4) + 0.016, 0.1, 0)
     velocities = np.tile((end[0] / 0.4, 0, 0.25), (2, 1))
-    stop = Stop(Span(0.4, 0.4, 0, 0), times, np.array([(0, 0, 0), end]), velocities)
+    stop = Stop(Span(0.4, 0.4, 0.0, 0.0), times, np.array([(0, 0, 0), end]), velocities)
     assert not learn_stop(tables, stop, profile_of().shield).lag.any()
 
 

@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 import pytest
-from crl_shield.barrier.envelope import Span
-from crl_shield.shield.motion import Motion
+from scenes import profile_of
+from crl_shield.bases.differential import Span
+from crl_shield.sensing.motion import Motion
 
 from crl_shield.messages import Odometry
-from crl_shield.robot.profile import Limits
 from crl_shield.shield.stops import Stop, StopWatch
 
 
 def moving(*velocity, at=(0, 0, 0)):
-    motion = Motion(Limits(2.0, 4.0), 0.3, 0.125)
-    motion.measured(10.0, Odometry(*at, *velocity))
+    motion = Motion(profile_of(), 0.3, 0.125)
+    motion.measure(10.0, Odometry(*at, *velocity))
     return motion
 
 
@@ -29,11 +29,11 @@ def test_commands_leave_the_span_once_the_next_one_has_landed():
     motion = moving(0, 0)
     for when, v, w in ((9.0, 2, 4), (9.5, 1, 3), (9.875, -0.5, -1), (9.9, 0.25, 0.5)):
         motion.sent(when, v, w)
-    assert motion.bounds() == (-0.5, 0.25, -1, 0.5)
+    assert motion.span()[:4] == (-0.5, 0.25, -1, 0.5)
     motion = moving(0, 0)
     for when, v, w in ((9.0, 1, 2), (9.9, -1, -2)):
         motion.sent(when, v, w)
-    assert motion.bounds() == (-1, 1, -2, 2)
+    assert motion.span()[:4] == (-1, 1, -2, 2)
 
 
 @pytest.mark.parametrize("first", [(-1, 0), (0, -1)])
@@ -41,18 +41,44 @@ def test_commands_sent_together_are_told_apart_by_the_next(first):
     motion = moving(0, 0)
     motion.sent(9.0, *first)
     motion.sent(9.001, 0, 0)
-    assert motion.bounds() == (first[0], 0, first[1], 0)
+    assert motion.span()[:4] == (first[0], 0, first[1], 0)
     motion.sent(9.05, 0, 0)
-    assert motion.bounds() == (0, 0, 0, 0)
+    assert motion.span()[:4] == (0, 0, 0, 0)
 
 
-def test_a_jump_is_measured_from_where_the_robot_should_be():
-    motion = moving(2.0, 0, at=(0.3, 0, 0))
-    assert motion.jumped_from(10.125, Odometry(1.05, 0, 0, 2, 0)) is None
-    assert motion.jumped_from(10.125, Odometry(-0.05, 0, 0, 2, 0)) == (0.55, 0, 0)
-    motion.forget_times()
-    assert motion.jumped_from(3.0, Odometry(0.1, 0, 0, 2, 0)) is None
-    assert motion.jumped_from(3.0, Odometry(0, 0, 0, 2, 0)) == (0.3, 0, 0)
+def test_a_jump_is_measured_from_where_the_robot_should_be_and_the_steady_frame_stays():
+    def after(time, x, known=True):
+        motion, reading = moving(2.0, 0, at=(0.3, 0, 0)), Odometry(x, 0, 0, 2, 0, stamp=time)
+        if not known:
+            motion.forget_times()
+        jumped = motion.absorb_jump(time, reading, 0.02)
+        motion.measure(time, reading)
+        return jumped, round(motion.pose(time)[0], 6)
+
+    assert (after(10.125, 1.05), after(10.125, -0.05)) == ((False, 1.05), (True, 0.55))
+    assert (after(3.0, 0.1, known=False), after(3.0, 0, known=False)) == ((False, 0.1), (True, 0.3))
+
+
+def test_unstamped_odometry_in_a_burst_is_no_jump():
+    assert not moving(2.0, 0).absorb_jump(10.0, Odometry(0.12, 0, 0, 2, 0), 0.24)
+
+
+def test_old_odometry_leaves_the_pose_as_uncertain_as_the_commands_since():
+    motion = moving(1.0, 0)
+    motion.sent(5.0, 1.0, 0)
+    assert motion.uncertainty(10.3) == pytest.approx((0.01, 0, 0))
+    motion.sent(10.1, 2.0, -1.0)
+    assert motion.uncertainty(10.05) == pytest.approx((0, 0, 0))
+    assert motion.uncertainty(10.35) == pytest.approx((0.012, 0.3, 0.3))
+
+
+def test_turning_since_the_last_view_makes_the_pose_uncertain():
+    motion = moving(1.0, 1.0)
+    motion.confirmed_at = 10.0
+    for step in range(1, 32):
+        motion.measure(10 + step / 50, Odometry(step / 50, 0, step / 50, 1.0, 1.0))
+        assert any(motion.slack(10 + step / 50)) == (step > 6) or step == 6
+    assert motion.slack(10.62) == pytest.approx((0, 0, 0.4 * 0.5**2 / 2, 0.4 * 0.5), abs=0.003)
 
 
 def test_a_spans_speed_is_that_of_its_fastest_point():
@@ -85,13 +111,13 @@ def test_a_stop_may_not_be_much_faster_than_was_commanded(top, plausible):
 
 def test_a_stop_ends_at_rest_once_the_brake_command_has_landed():
     motion = moving(0.5, 0, 0.4)
-    watch = StopWatch(motion, 0.075, 0.125)
-    watch.sent(10.0, 1.0, -1.0, motion.bounds())
+    watch = StopWatch(0.075, 0.125)
+    watch.sent(10.0, (1.0, -1.0), motion.span().including(1.0, -1.0), motion)
     watch.braked(10.075)
     ends = []
     for when in (10.1, 10.15, 10.25):
-        motion.measured(when, odometry := Odometry(0.1, 0, math.tau, 0, 0))
-        ends.append(watch.measured(when, odometry))
+        motion.measure(when, Odometry(0.1, 0, math.tau, 0, 0))
+        ends.append(watch.measured(motion))
     assert ends[:2] == [None, None]
     assert ends[2].span == (0, 1, -1, 0, True)
     assert ends[2].times == pytest.approx([0, 0.1, 0.15, 0.25])
@@ -102,7 +128,7 @@ def test_commands_sent_together_do_not_disturb_the_one_before():
     motion = moving(0, 0)
     for when, v in ((9.0, 2.0), (9.99, 0.5), (9.991, 0.25)):
         motion.sent(when, v, 0)
-    assert motion.bounds() == (0, 2, 0, 0)
+    assert motion.span()[:4] == (0, 2, 0, 0)
 
 
 def test_half_a_second_without_slowing_is_being_carried():

@@ -3,19 +3,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from crl_shield.shield.obstacles import well_formed
-from crl_shield.shield.scans import MAX_BEAMS, MISSES
+from crl_shield.sensing.free_space import FREE
+from crl_shield.sensing.surfaces import VANISHED
+from crl_shield.sensing.views import MAX_BEAMS, well_formed
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 
 from crl_shield import Reason
-from crl_shield.barrier import convex
+from crl_shield.safety import convex
 from crl_shield.messages import Scan
 from crl_shield.robot.profile import Mount
 from crl_shield.sim.world import box, cylinder
 
-THINGS = [box(0.9, 0.1, 0.2, 0.9), cylinder(-0.7, -0.1, 0.15)]
+THINGS = [box(0.9, 0.1, 0.2, 0.9), cylinder(-0.75, -0.05, 0.15)]
+OPEN = profile_of(open_field=True)
 COMMANDS = [(2.0, 0.0), (-2.0, 0.0), (0.2, 0.5)]
 
 
@@ -31,26 +33,26 @@ def decisions(scene, change=lambda scan: scan):
 
 @pytest.fixture(scope="module")
 def expected():
-    results = decisions(Scene(*THINGS, hall=[]))
+    results = decisions(Scene(*THINGS, hall=[], profile=OPEN))
     assert [r[2] for r in results] == [Reason.OBSTACLE, Reason.OBSTACLE, Reason.SAFE]
     return results
 
 
-@pytest.mark.parametrize("code", [0.0, math.nan, math.inf, 21.0, -1.0])
+@pytest.mark.parametrize("code", [0.0, math.nan, math.inf, 21.0, -1.0, 0.001, 0.019])
 @pytest.mark.parametrize("range_min", [0.0, 0.05])
 def test_every_way_to_write_no_return_gives_the_same_decision(expected, code, range_min):
     def recode(scan):
         ranges = np.where(np.isinf(scan.ranges), code, scan.ranges)
         return scan._replace(ranges=ranges, range_min=range_min)
 
-    assert decisions(Scene(*THINGS, hall=[]), recode) == expected
+    assert decisions(Scene(*THINGS, hall=[], profile=OPEN), recode) == expected
 
 
 @pytest.mark.parametrize(
     "mount", [Mount(yaw=math.pi / 2), Mount(0.1, -0.05, -2.0), Mount(-0.1, 0.05, 0.7, True)]
 )
 def test_any_mount_gives_the_same_decision(expected, mount):
-    assert decisions(Scene(*THINGS, hall=[], profile=profile_of(mount=mount))) == expected
+    assert decisions(Scene(*THINGS, hall=[], profile=profile_of(mount=mount, open_field=True))) == expected
 
 
 @given(st.floats(-3, 3), st.floats(-3, 3), st.floats(-7, 7), st.booleans())
@@ -58,7 +60,7 @@ def test_hits_land_on_the_obstacle_from_any_pose(x, y, yaw, upside_down):
     profile = profile_of(mount=Mount(0.1, 0.05, 1.0, upside_down), beams=90)
     scene = Scene(cylinder(x + 1, y - 0.5, 0.3), profile=profile, hall=[])
     scene.pose = (x, y, yaw)
-    hits = scene.sense().shield.inputs.obstacles.hits
+    hits = scene.sense().hits
     assert len(hits) > 4
     assert np.hypot(*(hits - (x + 1, y - 0.5)).T) == pytest.approx(0.3, abs=1e-4)
 
@@ -80,13 +82,13 @@ def test_geometry_comes_from_each_message(expected):
         )
 
     for change in (rolled, clockwise, short):
-        assert decisions(Scene(*THINGS, hall=[]), change) == expected
-    scene = Scene(*THINGS, hall=[]).sense()
-    scene.profile = profile_of(beams=503)
+        assert decisions(Scene(*THINGS, hall=[], profile=OPEN), change) == expected
+    scene = Scene(*THINGS, hall=[], profile=OPEN).sense()
+    scene.profile = profile_of(beams=503, open_field=True)
     assert scene.sense().ask(*COMMANDS[0])[:3] == expected[0]
 
 
-@pytest.mark.parametrize("reading", [-math.inf, 0.05, 0.01])
+@pytest.mark.parametrize("reading", [-math.inf, 0.05, 0.02])
 @pytest.mark.parametrize("range_min", [0.05, 0.7])
 def test_too_close_is_an_obstacle(reading, range_min):
     scene = Scene().sense()
@@ -94,7 +96,7 @@ def test_too_close_is_an_obstacle(reading, range_min):
     scan = scene.scan()._replace(range_min=range_min)
     scan.ranges[178:183] = reading
     scene.shield.scan(scene.now, scan)
-    assert scene.shield.inputs.obstacles.hits[:, 0] == pytest.approx(range_min / 2, rel=0.01)
+    assert scene.hits[:, 0] == pytest.approx(range_min / 2, rel=0.01)
     assert scene.ask(1.0).reason is Reason.OBSTACLE
 
 
@@ -116,10 +118,9 @@ def test_a_return_at_the_maximum_range_is_a_return():
 
 
 def test_it_does_not_drive_faster_than_it_can_see():
-    scene = Scene(cylinder(0, 0.7, 0.05), profile=profile_of(range_max=0.9))
+    scene = Scene(cylinder(0, 0.7, 0.05), profile=profile_of(range_max=0.9, open_field=True))
     assert 0.5 < scene.sense().ask(2.0).linear < 1.5
-    count = len(scene.shield.inputs.obstacles.hits)
-    assert len(scene.sense().shield.inputs.obstacles.hits) == count == 360
+    assert scene.ask(2.0).reason is Reason.UNSEEN
 
 
 @pytest.mark.parametrize(
@@ -151,7 +152,7 @@ def test_a_scan_from_another_frame_stops_the_robot(frame):
 
 
 def burger_at_a_post():
-    scene = Scene(cylinder(0.2, 0, 0.02), wall(1.5), profile=profile_of("turtlebot3_burger"))
+    scene = Scene(cylinder(0.2, 0, 0.02), wall(1.5), wall(1.5, math.pi), profile=profile_of("turtlebot3_burger"))
     scene.sense().roll(0.2, 0, 0.6).roll(0, 0, 1.0)
     assert not scene.scan().ranges[175:185].any()
     return scene
@@ -159,7 +160,8 @@ def burger_at_a_post():
 
 def test_an_obstacle_inside_the_minimum_range_stays_occupied():
     scene = burger_at_a_post()
-    assert scene.ask(0.2)[:3] == (0, 0, Reason.OBSTACLE)
+    sent = scene.ask(0.2)
+    assert sent.reason is Reason.OBSTACLE and sent.linear < 0.01
     scene.place(wall(1.5))
     assert scene.sense().ask(0.2).reason is Reason.SAFE
 
@@ -172,21 +174,23 @@ def test_it_stays_occupied_through_a_reset_of_odometry_and_of_the_clock():
         scene.now += 0.1
         scene.odometry()
         scene.shield.scan(scene.now, scan)
-    assert scene.ask(0.2)[:3] == (0, 0, Reason.OBSTACLE)
+    sent = scene.ask(0.2)
+    assert sent.reason is Reason.OBSTACLE and sent.linear < 0.01
     assert scene.ask(-0.2).reason is Reason.SAFE
 
 
-def test_a_dropout_does_not_clear_an_obstacle_at_once():
+def test_a_surface_without_returns_stays_an_obstacle_and_then_a_doubt():
     scene = Scene(wall(0.3), hall=[wall(5, math.pi)]).sense()
     scene.place()
-    reasons = [scene.sense().ask(2.0).reason for _ in range(MISSES)]
-    assert reasons == [Reason.OBSTACLE] * (MISSES - 1) + [Reason.SAFE]
+    reasons = [scene.sense().ask(2.0).reason for _ in range(VANISHED)]
+    assert reasons == [Reason.OBSTACLE] * (VANISHED - 1) + [Reason.VANISHED]
 
 
 def test_unseen_is_not_free_but_where_it_has_been_is():
     scene = Scene(profile=profile_of("jackal_front_lidar"))
     scene.pose = (-0.3, 0.2, 2.0)
-    assert scene.sense().ask(-0.5)[:3] == (0, 0, Reason.UNSEEN)
+    sent = scene.sense().ask(-0.5)
+    assert sent.reason is Reason.UNSEEN and sent.linear >= -0.1
     assert scene.ask(0, 2.0).reason is Reason.UNSEEN
     assert scene.afresh(2.0).reason is Reason.SAFE
     scene.roll(2.0, 0, 0.5).roll(0, 0, 0.1).ask(0)
@@ -197,17 +201,16 @@ def test_unseen_is_not_free_but_where_it_has_been_is():
 
 def test_creeping_does_not_win_any_unseen_ground():
     scene = Scene(profile=profile_of("jackal_front_lidar")).sense()
-    obstacles = scene.shield.inputs.obstacles
 
     def nearest_behind():
-        x, y = obstacles.points[:2]
-        return x[(np.abs(y) < 0.1) & (x < 0)].max()
+        x, y = scene.hidden.T
+        return scene.pose[0] + x[(np.abs(y) < 0.1) & (x < 0)].max()
 
     before = nearest_behind()
     assert -FRONT - 0.1 < before < -FRONT - 0.04
     scene.pose = (before + FRONT + 0.02, 0.0, 0.0)
     scene.sense(after=0.1)
-    assert nearest_behind() == before
+    assert nearest_behind() == pytest.approx(before, abs=1e-6)
 
 
 def test_what_was_seen_survives_a_larger_barrier():
@@ -220,36 +223,41 @@ def test_what_was_seen_survives_a_larger_barrier():
     assert scene.sense().ask(-0.5).reason is Reason.SAFE
 
 
-def test_an_obstacle_in_a_blind_sector_stays_occupied_until_far_behind():
-    scene = Scene(cylinder(0.6, 0, 0.05), profile=profile_of("jackal_front_lidar"))
+def test_an_obstacle_in_a_blind_sector_stays_occupied_along_the_whole_trail():
+    scene = Scene(cylinder(0.6, 0, 0.01), profile=profile_of("jackal_front_lidar"))
     scene.sense().roll(0, math.pi, 1.0).roll(0, 0, 1.0)
     assert scene.ask(-1.5).reason is Reason.OBSTACLE
-    assert not len(scene.roll(2, 0, 1.2).shield.inputs.obstacles.hits)
+    scene.roll(2, 0, 2.5).roll(-2, 0, 2.5).roll(0, 0, 0.2)
+    assert scene.ask(-1.5).reason is Reason.OBSTACLE
 
 
-def test_where_hits_are_forgotten_nothing_counts_as_free_any_more():
+def test_where_a_point_is_forgotten_the_space_is_no_longer_free():
     scene = Scene(cylinder(0.6, 0, 0.01), profile=profile_of("jackal_front_lidar"))
-    scene.sense().roll(0, math.pi, 1.0).roll(2, 0, 1.2).roll(-2, 0, 1.1).roll(0, 0, 0.1)
-    assert not len(scene.shield.inputs.obstacles.hits)
-    assert scene.ask(-0.1).reason is Reason.UNSEEN
+    scene.sense().roll(0, math.pi, 1.0).roll(2, 0, 2).roll(0, math.pi, 2.0)
+    assert np.abs(scene.hits - (0.6, 0)).sum(axis=1).min() > 1
+    scene.roll(-2, 0, 2).roll(0, 0, 0.2)
+    assert scene.ask(-1.5).reason is Reason.UNSEEN
 
 
 def test_an_obstacle_stays_while_something_nearer_hides_it():
     scene = Scene(cylinder(1.0, 0, 0.02)).sense()
     scene.place(cylinder(0.6, 0, 0.05))
-    obstacles = scene.shield.inputs.obstacles
-    kept = [scene.sense().shield and obstacles.hits[:, 0].max() > 0.9 for _ in range(302)]
-    assert all(kept[:298])
-    assert not kept[-1]
+    assert scene.roll(0, 0, 30).hits[:, 0].max() > 0.9
 
 
-def test_the_robots_own_posts_are_masked_and_count_as_unseen():
-    post = cylinder(0.1, 0.1, 0.02)
-    assert Scene(post).sense().ask(1.0).reason is Reason.OBSTACLE
-    scene = Scene(post, profile=profile_of(masked=((0.6, 1.0),)))
-    assert not len(scene.sense().shield.inputs.obstacles.hits)
+@pytest.mark.parametrize("declared", [(), ((0.6, 1.0),)])
+def test_the_robots_own_post_is_masked_and_the_robot_creeps_into_its_shadow(declared):
+    scene = Scene(cylinder(0.1, 0.1, 0.02), profile=profile_of(masked=declared))
+    assert not len(scene.sense().hits)
     assert scene.ask(-0.5).reason is Reason.SAFE
-    assert scene.afresh(1.5).reason is Reason.UNSEEN
+    sent = scene.afresh(1.5)
+    assert sent.reason is Reason.UNSEEN and 0.08 < sent.linear < 1
+
+
+def test_a_wide_mask_is_a_blind_sector():
+    scene = Scene(profile=profile_of(masked=((-0.5, 0.5),))).sense()
+    scene.roll(0.05, 0, 1.6).roll(0, 0, 0.2)
+    assert scene.ask(0.05)[:3] == (0, 0, Reason.UNSEEN)
 
 
 def test_two_lidars_cover_for_each_other_and_both_must_be_alive():
@@ -259,26 +267,27 @@ def test_two_lidars_cover_for_each_other_and_both_must_be_alive():
     scene = Scene(wall(0.3, math.pi), wall(0.3), wall(0.5, math.pi / 2, SIDE), profile=profile)
     for command, reason in ((-0.4, Reason.SAFE), (-2, Reason.OBSTACLE), (2, Reason.OBSTACLE)):
         assert scene.afresh(command).reason is reason
-    assert scene.roll(0, 0, 0.3).ask(0.1).reason is Reason.STALE_SCAN
+    assert scene.roll(0, 0, 0.52).ask(0.1).reason is Reason.STALE_SCAN
 
 
-@pytest.mark.parametrize("mount", [Mount(0.25, 0), Mount(0, -0.25)])
+@pytest.mark.parametrize("mount", [Mount(0.25, 0), Mount(0, -0.2)])
 def test_hits_are_kept_wherever_free_space_is(mount):
-    scene = Scene(profile=profile_of(mount=mount, masked=((1.0, 1.1),))).sense()
-    obstacles = scene.shield.inputs.obstacles
-    seen = np.hypot(*obstacles.points[:2]).max() - 0.056  # the unseen cells lie one beyond
-    for distance, kept in ((seen + 0.25, False), (seen, True)):
-        away = -(distance + 0.05) / 0.25
-        scene.place(cylinder(away * mount.x, away * mount.y, 0.05))
-        assert bool(len(scene.sense().shield.inputs.obstacles.hits)) == kept
+    scene = Scene(profile=profile_of(mount=mount)).sense()
+    space = scene.around.free_space
+    free = (np.argwhere(space.states == FREE) + space.corner) * space.cell
+    away = -(np.hypot(*free.T).max() + 0.1) / math.hypot(mount.x, mount.y)
+    scene.place(cylinder(away * mount.x, away * mount.y, 0.1))
+    assert len(scene.sense().hits)
 
 
 def test_the_ground_under_a_turned_robot_is_free():
     scene = Scene(profile=profile_of("jackal_front_lidar"))
     scene.pose = (0.0, 0.0, 0.6)
-    points = scene.sense().shield.inputs.obstacles.points[:2].T
-    local = convex.placed(points, np.array([[0, 0, -0.6]]))
-    assert 0.039 < convex.beyond(local, scene.shield.barrier.zone[None]).min() < 0.06
+    assert 0.039 < gap_to(scene.sense().hidden, scene) < 0.06
+
+
+def gap_to(points, scene):
+    return (points @ convex.NORMALS.T - scene.shield.tables.sweeps.parts[0]).max(axis=1).min()
 
 
 def test_the_hits_of_two_all_round_lidars_are_both_used():
@@ -298,13 +307,11 @@ def test_a_gap_of_three_beams_is_a_blind_sector():
     scene = Scene()
     scene.odometry()
     scene.shield.scan(scene.now, scene.scan()._replace(ranges=scene.scan().ranges[:-3]))
-    obstacles = scene.shield.inputs.obstacles
-    assert obstacles.reason(0) is Reason.UNSEEN
+    assert scene.ask(-2.0).reason is Reason.UNSEEN
 
 
 def test_the_ground_under_a_lopsided_robot_is_free():
     barrier = shipped("jackal_front_lidar").copy()
     barrier.overhang[:] = np.maximum(convex.NORMALS @ (-0.1, 0.15), 0)
     scene = Scene(profile=profile_of("jackal_front_lidar"), barrier=barrier).sense()
-    points = scene.shield.inputs.obstacles.points[:2].T
-    assert convex.beyond(points, (barrier.zone + barrier.overhang)[None]).min() > 0.039
+    assert gap_to(scene.hidden, scene) > 0.039

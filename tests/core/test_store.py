@@ -78,16 +78,16 @@ def test_marks_and_latches_survive_a_restart_in_the_same_frame(tmp_path, pose, k
     scene.place()
     scene.sense().ask(0.2)
     scene.shield.damage(scene.now)
-    scene.shield.emergency_stop = True
+    scene.latch(emergency_stop=True)
     store.sync()
-    marks = scene.shield.inputs.marks.marks
+    marks = scene.shield.latches.marks
     state = json.loads((tmp_path / "state.json").read_text())
     assert (len(marks), state["version"], state["x"], state["y"]) == (1, 1, 7.25, -8.75)
     scene, store = restarted(tmp_path, pose)
-    assert (scene.shield.damage_count, scene.shield.emergency_stop) == (1, True)
-    assert scene.sense().shield.inputs.marks.marks == (marks if kept else [])
+    assert (scene.shield.latches.damage, scene.shield.latches.emergency_stop) == (1, True)
+    assert scene.sense().shield.latches.marks == (marks if kept else [])
     store.sync()
-    assert bool(restarted(tmp_path)[0].shield.inputs.marks.marks) == kept
+    assert bool(restarted(tmp_path)[0].shield.latches.marks) == kept
 
 
 def test_a_full_disk_stops_neither_filtering_nor_learning(tmp_path):

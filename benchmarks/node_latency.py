@@ -5,6 +5,7 @@ the profile's rates, and a wall is close enough that half of the commands have t
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
@@ -56,13 +57,16 @@ def main() -> None:
     profile, rng = load_profile("jackal"), np.random.default_rng(0)
     lidar = SimulatedLidar(replace(profile.lidar[0], beams=args.beams), 0)
     room = World(np.array(walls(1.8, 3)))
-    scan = write_scan(lidar.scan(room, room.start, 0, rng))
-    odometry = write_odometry(Odometry(0.0, 0.0, 0.0, 0.0, 0.0), OdometryMessage())
+    # Each has its own noise. The shield would take one scan, repeated, for a frozen lidar.
+    scans = itertools.cycle([write_scan(lidar.scan(room, room.start, 0, rng)) for _ in range(100)])
+    odometry = itertools.repeat(
+        write_odometry(Odometry(0.0, 0.0, 0.0, 0.0, 0.0), OdometryMessage())
+    )
 
     rclpy.init()
     node, sensors = rclpy.create_node("client"), rclpy.create_node("sensors")
     feeds = [
-        (sensors.create_publisher(LaserScan, "scan", 1), scan, 1 / profile.lidar[0].rate),
+        (sensors.create_publisher(LaserScan, "scan", 1), scans, 1 / profile.lidar[0].rate),
         (sensors.create_publisher(OdometryMessage, "odom", 1), odometry, 1 / profile.odometry.rate),
     ]
     due, replies = [0.0, 0.0], {}
@@ -84,9 +88,9 @@ def main() -> None:
         """Waits a random time, so that commands meet sensor messages in every phase."""
         end = time.perf_counter() + rng.uniform(0.5, 1.5) / args.rate
         while True:
-            for i, (publisher, message, interval) in enumerate(feeds):
+            for i, (publisher, messages, interval) in enumerate(feeds):
                 if (now := time.perf_counter()) >= due[i]:
-                    publisher.publish(message)
+                    publisher.publish(next(messages))
                     due[i] = now + interval
             if now >= end:
                 break

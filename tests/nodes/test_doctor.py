@@ -1,12 +1,16 @@
 import json
+import math
 import re
 
+import numpy as np
 import pytest
 import yaml
 from geometry_msgs.msg import Twist, TwistStamped
 from remote import Peer
 from std_msgs.msg import Int32, String
 
+from crl_shield import Shield
+from crl_shield.messages import Scan
 from crl_shield.nodes import common
 from crl_shield.robot.profile import load_profile
 from crl_shield.support.resources import share
@@ -130,6 +134,14 @@ def test_a_frozen_lidar_and_stuck_odometry_are_each_named_with_their_robot():
             and each["detail"].startswith(f"{peer.namespace}/shield_node: ")
         )
         assert found["fault"] == fault and "restart its driver" in found["fix"]
+
+
+@pytest.mark.parametrize("frame", ["front_laser", "not_in_the_urdf"])
+def test_the_line_for_a_wrong_frame_loads(write_profile, frame):
+    shield = Shield("jackal")
+    shield.scan(1.0, Scan(np.ones(360), 0.0, math.tau / 360, 0.05, 20.0, frame=frame))
+    (line,) = profile_lines([each._asdict() for each in shield.findings()], "wrong_frame")
+    assert load_profile(write_profile(**line)).lidar[0].frame == frame
 
 
 def test_a_filtered_sector(write_profile):

@@ -86,6 +86,15 @@ def test_forks_in_the_base_frame_an_unknown_frame_and_an_empty_footprint(sim, wr
         assert (sim.damage, 2.15 < sim.truth.x < 2.35) == (0, True)
 
 
+def test_a_latched_footprint_is_taken_up_again_after_a_restart(sim):
+    with RemoteShield() as shield:
+        shield.process.kill()
+        topic = shield.node.create_publisher(PolygonStamped, "footprint", common.LATCHED)
+        topic.publish(common.write_footprint(PALLET))
+        shield.restart()
+        diagnosed(shield, sim, lambda status: parts(status) == 2)
+
+
 def test_allowed_contact_is_slow_spends_no_budget_and_lapses(sim):
     with RemoteShield() as shield:
         budget = shield.collect(Int32, "shield_node/damage_budget", common.LATCHED)

@@ -165,8 +165,8 @@ class TubeBarrier:
             if header["version"] == 1:
                 header["radius"] = float(arrays["zone"].max())
                 arrays = migration.from_envelopes(**arrays)
-            about = header["robot"], header["seed"], header["dead_time"], header["radius"]
-            barrier = cls(*about, **arrays, learned_seeds=())
+            robot, seed, dead_time = header["robot"], header["seed"], header["dead_time"]
+            barrier = cls(robot, seed, dead_time, header["radius"], **arrays, learned_seeds=())
             barrier.check_values()
             return barrier.having_learned(*map(int, header.get("learned_seeds", ())))
         except (LookupError, TypeError, ValueError) as error:

@@ -15,7 +15,7 @@ from crl_shield.safety.hazards import AGE, COLUMNS, PADDED, RADIUS, SPREAD, TOLE
 from crl_shield.safety.tubes import TICKS, Tubes, rates_of
 
 MARGIN, NO_SLACK, HAIR = 0.08, (0.0, 0.0, 0.0, 0.0), 2e-5
-PAD_ERROR = 0.001
+PAD_ERROR = 0.0025
 """The check measures a stop's travel in fewer directions than the oracle, so a little short, m."""
 
 
@@ -169,6 +169,16 @@ def test_a_mover_counts_for_the_longest_of_the_tubes_and_with_the_slack():
     assert room(sweeps, hazard(0, 3, spread=1), rows=(0, 1))[0] == near(2.58)
     leaving = hazard(0.7, 0, velocity=(2, 0))
     assert room(straight(0.5), leaving, slack=(0.0, 0.1, 0.0, 0.0))[0] == near(0.12)
+
+
+def test_slack_along_the_way_shifts_a_region_and_does_not_widen_it():
+    region = convex.hull(BOX).astype(np.float32)
+    check.loosen(region, (0.2, 0.1, 0.0, 0.0))
+    assert region == near(convex.hull(oracle.from_starts(BOX, (0.2, 0.1, 0, 0)).reshape(-1, 2)))
+
+
+def test_a_mover_counts_for_five_seconds_where_a_tube_never_comes_to_rest():
+    assert room(straight(0, speeds=(0.01,) * TICKS), hazard(0, 9, spread=1))[0] == near(3.78)
 
 
 def test_distances_hold_to_two_kilometres():

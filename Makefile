@@ -4,7 +4,7 @@ BIN := .venv/bin
 # has been sourced would come before it. Neither may leak into .venv.
 RUN := env -u _ROS_WHEELS_BOOTSTRAP_COMPLETE -u PYTHONPATH -u LD_LIBRARY_PATH -u AMENT_PREFIX_PATH
 
-.PHONY: demo test lint coverage bench
+.PHONY: demo test lint coverage mutants bench
 
 demo: .venv/demo.installed
 	$(RUN) $(BIN)/crl-shield demo
@@ -20,6 +20,10 @@ lint: .venv/dev.installed
 # Every branch of the safety core, with its numba kernels interpreted so that they can be traced.
 coverage: .venv/dev.installed
 	$(RUN) INTERPRET_KERNELS=1 $(BIN)/python -m pytest tests/core -q --cov --cov-fail-under=100
+
+# Small changes to crl_shield/safety, one at a time. Lists each that tests/safety does not notice.
+mutants: .venv/dev.installed
+	$(RUN) $(BIN)/python tests/mutants.py
 
 # The timing tables of docs/performance.md. Ray probes the network, so it gets only loopback.
 bench: .venv/bench.installed

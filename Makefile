@@ -17,9 +17,11 @@ lint: .venv/dev.installed
 	$(RUN) $(BIN)/ruff format --check .
 	$(RUN) $(BIN)/mypy
 
-# Every branch of the safety core, with its numba kernels interpreted so that they can be traced.
+# Every branch of safety/, with its numba kernels interpreted so that they can be traced. Then every
+# branch of shield/, the supervisor among them, apart from the selector's compiled search.
 coverage: .venv/dev.installed
-	$(RUN) INTERPRET_KERNELS=1 $(BIN)/python -m pytest tests/core -q --cov --cov-fail-under=100
+	$(RUN) NUMBA_DISABLE_JIT=1 $(BIN)/python -m pytest tests/safety -q --cov=crl_shield/safety --cov-fail-under=100
+	$(RUN) $(BIN)/python -m pytest tests/core -q --cov --cov-config=tests/core/coverage.ini --cov-fail-under=100
 
 # Small changes to crl_shield/safety, one at a time. Lists each that tests/safety does not notice.
 mutants: .venv/dev.installed

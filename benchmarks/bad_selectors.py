@@ -64,7 +64,11 @@ def main() -> None:
         make = partial(examiner, selector, args.seed)
         episodes = run_jobs(make, [*range(args.episodes)], selector.__name__)
         damage, distance = sum(e.damaged for e in episodes), sum(e.distance for e in episodes)
-        print(json.dumps({"selector": selector.__name__, "damage": damage, "distance_m": round(distance)}))
+        print(
+            json.dumps(
+                {"selector": selector.__name__, "damage": damage, "distance_m": round(distance)}
+            )
+        )
 
 
 if __name__ == "__main__":

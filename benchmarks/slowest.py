@@ -73,10 +73,16 @@ def main() -> None:
             shield.lessons.clear()
             distance, damage = distance + sim.distance, damage + sim.damage
     rows = [
-        [name, len(times), *(f"{t:.0f} µs" for t in (np.mean(times), np.percentile(times, 99), max(times)))]
+        [
+            name,
+            len(times),
+            *(f"{t:.0f} µs" for t in (np.mean(times), np.percentile(times, 99), max(times))),
+        ]
         for name, times in timed.times.items()
     ]
-    table([f"{distance:.0f} m, {damage} damage", "Calls", "Mean", "99th percentile", "Slowest"], rows)
+    table(
+        [f"{distance:.0f} m, {damage} damage", "Calls", "Mean", "99th percentile", "Slowest"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Rain, sun and ghosts in an open hall: the distance driven beside a clean run's, and full stops."""
+"""Rain, sun and ghosts in an open hall: the distance beside a clean run's, and full stops."""
 
 import argparse
 import math
@@ -22,7 +22,7 @@ SIDE, RADIUS = 14.0, 4.0
 
 
 def laps(seconds: float, seed: int, job: tuple[str, str]) -> tuple[float, int]:
-    """After a second at rest: the distance at top speed, and how often it was stopped. The sun shines from straight ahead."""
+    """After a second at rest: the distance at top speed, and the stops. The sun is ahead."""
     profile = load_profile(job[0])
     ahead = -profile.lidar[0].placement[2]
     faults = [] if job[1] == "clean" else [Fault(job[1], bearing=ahead)]
@@ -64,10 +64,15 @@ def main() -> None:
     )
     rows = []
     for robot in args.robots:
-        clean, _ = found[robot, "clean"]
+        clean, stops = found[robot, "clean"]
         cells = (found[robot, weather] for weather in WEATHER[1:])
-        rows.append([f"`{robot}`", f"{clean:.0f} m", *(f"{m / clean:.1%}, {n}" for m, n in cells)])
-    table(["Robot", "Clean", *(f"{name}: distance, stops" for name in WEATHER[1:])], rows)
+        rows.append(
+            [f"`{robot}`", f"{clean:.0f} m, {stops}", *(f"{m / clean:.1%}, {n}" for m, n in cells)]
+        )
+    table(
+        ["Robot", "clean: distance, stops", *(f"{name}: distance, stops" for name in WEATHER[1:])],
+        rows,
+    )
 
 
 if __name__ == "__main__":

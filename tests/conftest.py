@@ -19,17 +19,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-if os.environ.get("INTERPRET_KERNELS"):  # `make coverage`: compiled code cannot be traced
-    import numba
-
-    import crl_shield.sim.lidar
-
-    numba.config.DISABLE_JIT = True
-    import crl_shield.safety.check
-    import crl_shield.safety.footprint  # noqa: F401
-
-    numba.config.DISABLE_JIT = False
-
 
 @pytest.fixture(autouse=True)
 def private_ros_home(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Differential and skid-steer bases: one stop tube per cell of a grid of (v, ω), and one for skids."""
+"""Differential and skid-steer bases: a stop tube per cell of a (v, ω) grid, and one for skids."""
 
 from typing import NamedTuple
 

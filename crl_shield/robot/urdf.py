@@ -1,4 +1,4 @@
-"""What the shield reads from a URDF without a simulator: its frames, its outline and a fingerprint."""
+"""What the shield reads from a URDF without a simulator: frames, an outline and a fingerprint."""
 
 import hashlib
 import math

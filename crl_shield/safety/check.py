@@ -19,8 +19,8 @@ clear. So, by induction over the commands, the robot touches nothing faster than
    sensor that cannot be believed is a fault, and damage that no hazard explains leaves a mark.
 4. The next decision comes within one and a half periods.
 
-The pad grows with the stop's travel, as tracking errors do, and not behind the robot. It does not depend on the present
-clearance, so a controller that keeps asking cannot wear it down.
+The pad grows with the stop's travel, as tracking errors do, and not behind the robot. It does not
+depend on the present clearance, so a controller that keeps asking cannot wear it down.
 
 This is the hard barrier B^π of the fallback policy π = brake, with one term per hazard, after
 Castellano, Min, Bazerque and Mallada, arXiv 2105.08748.
@@ -40,11 +40,11 @@ STRAYING = 3.0
 NOTHING, UNTRIED = -1, -2
 """In place of a hazard's index: none is near; a tube has no evidence."""
 Slack = tuple[float, float, float, float]
-"""How far the robot may be from where old data puts it: behind, ahead and aside in m; turned in rad."""
+"""How far off old data may put the robot: behind, ahead and aside in m, and turned in rad."""
 
 _COS, _SIN = np.ascontiguousarray(NORMALS.T, np.float32)
 _MICRONS = np.float32(1e6)
-"""A maximum is taken in whole microns: over floats it does not vectorise, and takes 9 times longer."""
+"""A maximum is taken in whole microns: over floats it does not vectorise, and is 9 times slower."""
 
 
 @njit(cache=True)

@@ -1,4 +1,4 @@
-"""Hazards: all that sensing knows, in one type. A hazard is a row of an array, and stands for a disc.
+"""Hazards: all that sensing knows, in one type. Each is a row of an array, and means a disc.
 
 At the time t from now, whatever it stands for lies within
 

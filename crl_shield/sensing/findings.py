@@ -58,7 +58,8 @@ def _timing(stream: Stream, topic: str, key: str, rate: float, late: float) -> I
         yield Finding(
             "gaps",
             f"{topic} has gaps of {stream.gap:.2f} s, which cost speed",
-            f"have its driver send evenly, or accept that: `{key}: {{rate: {max(1 / stream.gap, 3):.1f}}}`",
+            "have its driver send evenly, or accept that: "
+            f"`{key}: {{rate: {max(1 / stream.gap, 3):.1f}}}`",
         )
 
 
@@ -70,10 +71,11 @@ def _placing(tracker: LidarTracker) -> Iterator[Finding]:
         yield Finding("wrong_frame", detail, fix)
     if mount and not mount.close_to(lidar.mount or Mount()):
         line = f"x: {mount.x:.3f}, y: {mount.y:.3f}, yaw: {math.degrees(mount.yaw):.1f} deg"
+        line += ", upside_down: true" * mount.upside_down
         yield Finding(
             "mount_mismatch",
             "sits elsewhere by TF than by the profile; going by TF",
-            f"if TF is right, `lidar: {{mount: {{{line}{', upside_down: true' * mount.upside_down}}}}}`",
+            f"if TF is right, `lidar: {{mount: {{{line}}}}}`",
         )
 
 

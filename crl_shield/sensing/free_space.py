@@ -18,12 +18,12 @@ from crl_shield.sensing.motion import MAX_DRIFT
 from crl_shield.sensing.views import BLIND, SILENT, Plain, View, direction
 
 SIZE, WINDOW = 384, 96
-"""The cells along each side of the map, and the most that are looked at on each side of the robot."""
+"""The cells along each side of the map, and the most that are used on each side of the robot."""
 UNSEEN, SOLID, LANE, FREE = range(4)
 """A SOLID cell held a surface that has been forgotten. LANE is the strip ahead of a robot that has
 just started, where a narrow sensor cannot look. The robot may creep through it."""
 Cells = tuple[np.ndarray, np.ndarray, int, int, float, float]
-"""For the compiled code: the states, the variances, the corner, a cell's size, and the variance now."""
+"""For compiled code: the states, the variances, the corner, a cell's size and the variance now."""
 _ONE = np.uint64(1)
 _SIDES = (1, 0), (0, 1), (-1, 0), (0, -1)
 _SELF_AND_SIDES = np.array([(0, 0), *_SIDES])
@@ -94,7 +94,7 @@ class FreeSpace:
         self.corner = corner[0] + shifts[0], corner[1] + shifts[1]
 
     def _start(self, grid: Cells, view: View, base: Pose, body: np.ndarray, margin: float) -> None:
-        """The robot is taken to start with its margin free. The edge takes one cell of that back."""
+        """The robot is taken to start with its margin free. The edge takes one cell back."""
         _claim(grid, base, body + np.float32(margin + self.cell), UNSEEN, FREE)
         n = len(view.ranges)
         bearings = np.remainder(view.first - base[2] + np.arange(n) * math.tau / n, math.tau)
@@ -208,9 +208,10 @@ def _flood(
         half = int(math.sqrt(window**2 - (i - centre[0]) ** 2))
         start, count = np.uint64(centre[1] - half - 1), np.uint8(0)
         for n in range(np.uint64(2 * half + 1)):  # unsigned and without branches, so it vectorises
-            j = start + n + _ONE
-            around = states[i - 1, j] | states[i + 1, j] | states[i, j - _ONE] | states[i, j + _ONE]
-            borders[n] = (states[i, j] != FREE) & (around >= LANE)
+            at = start + n + _ONE
+            around = states[i - 1, at] | states[i + 1, at]
+            around |= states[i, at - _ONE] | states[i, at + _ONE]
+            borders[n] = (states[i, at] != FREE) & (around >= LANE)
             count |= borders[n]
         for m in range((2 * half + 1) * np.int64(count)):
             if borders[m]:

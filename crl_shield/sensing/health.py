@@ -149,7 +149,7 @@ def find_vanished(now: Plain, before: Plain, near: float, far: float) -> np.ndar
 
 @njit(cache=True)
 def last_returns(source: np.ndarray, record: np.ndarray) -> np.ndarray:
-    """Per direction of a view, when its beam last returned: NaN if never, and −inf if it has died."""
+    """Per direction of a view, when its beam last returned: NaN if never, −inf if it has died."""
     times = np.empty(len(source))
     for k in range(len(source)):
         c = _column(source[k], len(source), record)

@@ -74,7 +74,7 @@ def fit(
             break
     if paired < SAMPLES // 6:
         return 0.0, 0.0, 0.0, False
-    # People and doors move too. Most of the scene must agree with the fit, and little may lose by it.
+    # People and doors move too. Most of the scene must agree with the fit, and little lose by it.
     close, agreed = on_walls.sum(), before.sum()
     believed = close >= max(0.7 * paired, agreed) and (before & ~on_walls).sum() <= 0.1 * paired
     if believed and _effect(normal, shift) > paired * LEAST**2:

@@ -267,7 +267,7 @@ def _fate(
 def drop_inside(
     points: np.ndarray, footprint: np.ndarray, base: Pose, depth: float, before: float
 ) -> np.ndarray:
-    """Less those seen `before` a time that lie more than `depth` m inside the footprint at `base`."""
+    """Less those seen `before` a time that lie over `depth` m inside the footprint at `base`."""
     keep, cos, sin = np.ones(len(points), np.bool_), math.cos(base[2]), math.sin(base[2])
     radius, dropped = footprint.max(), False
     for i in range(len(points)):

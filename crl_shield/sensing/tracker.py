@@ -18,7 +18,7 @@ from crl_shield.sensing.views import View
 WALKING = 2.0
 """The speed at which things are allowed to move between scans, m/s."""
 BLIND_AT_MOST = 0.3
-"""The farthest that a lidar's real minimum range is taken to be, until it has returned nearer, m."""
+"""The farthest that a lidar's real minimum range is taken to be, until it returns nearer, m."""
 MOVED = 0.01
 """After so much travel, a scan must differ from the one before, m."""
 WELL_PLACED, MISPLACED = 0.005, 0.15
@@ -113,7 +113,7 @@ class LidarTracker:
             stream.silence = Reason.LATE_SCAN
         else:
             # No beam was taken after the scan arrived, whatever its stamp says.
-            ended = min(taken + max(_duration(scan), 0.0), now)
+            ended = min(taken + max(_duration(scan), 0.0), float(now))
             self.waiting.append((ended, scan._replace(ranges=np.array(scan.ranges, np.float32))))
 
     def take(
@@ -172,12 +172,23 @@ class LidarTracker:
         motion.variance += self.lost * (swing / 3) ** 2
         tolerance = 0.015 + 4 * lidar.noise
         look = surfaces.Look(
-            time, motion.variance, lidar.noise, tolerance, too_close, self.range_min, self.sees_from,
-            horizon, stride, *errors, swing * len(ranges) / math.tau, self._evidence_needed(motion),
-        )  # fmt: skip
+            time=time,
+            variance=motion.variance,
+            noise=lidar.noise,
+            tolerance=tolerance,
+            too_close=too_close,
+            range_min=self.range_min,
+            sees_from=self.sees_from,
+            horizon=horizon,
+            stride=stride,
+            shift_error=errors[0],
+            turn_error=errors[1],
+            swing=swing * len(ranges) / math.tau,
+            needed=self._evidence_needed(motion),
+        )
         returned = health.last_returns(source, self.record)
         self.points, forgotten, specks = surfaces.update(
-            self.points, tuple(view), tuple(self.view), cells, returned, tuple(look)
+            self.points, tuple(view), tuple(self.view), cells, returned, tuple(map(float, look))
         )
         # What a part of the robot has returned goes at once. A wall may seem inside by its noise.
         self.drop_inside(footprint, motion.pose(time), 0.002 if new_parts else tolerance, time)
@@ -203,7 +214,7 @@ class LidarTracker:
         return 1.0 if self.lost else min(wanted, seconds // max(self.stream.gap, 1e-3))
 
     def _is_frozen(self, scan: Scan, time: float, motion: Motion) -> bool:
-        """The ranges are the same as before the robot moved; or, noise and all, before it was told to."""
+        """The ranges are as before the robot moved; or, noise and all, before it was told to."""
         if scan.ranges.tobytes() != self.last_ranges.tobytes():
             self.last_ranges, self.last_changed = scan.ranges, (time, motion.travelled)
             return False

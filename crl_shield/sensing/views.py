@@ -157,6 +157,6 @@ def nearest_return(view: np.ndarray, too_close: float) -> float:
 
 
 def is_noisy(ranges: np.ndarray) -> bool:
-    """Whether the returns zigzag from beam to beam. A simulator's may be exact, and repeat at rest."""
+    """Whether the returns zigzag from beam to beam. Exact ones may well repeat at rest."""
     bends = np.diff(ranges[np.isfinite(ranges) & (ranges > 0)], 2)
     return bool((bends[1:] * bends[:-1] < -1e-6).sum() > 0.3 * len(bends))

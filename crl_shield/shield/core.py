@@ -1,7 +1,6 @@
 """The shield: readings and commands in, decisions out. `now` is the caller's clock, in seconds."""
 
 import copy
-import itertools
 import logging
 import math
 from collections import deque
@@ -14,11 +13,11 @@ from crl_shield.bases.differential import Span
 from crl_shield.decision import Decision, Finding, Reason
 from crl_shield.messages import Command, Odometry, Scan, seen_from
 from crl_shield.robot.profile import Mount, Profile, load_profile
-from crl_shield.safety.check import NOTHING, UNTRIED
-from crl_shield.safety.hazards import CREEP, KIND, SPREAD, TOLERATES, VX, Kind, around
+from crl_shield.safety.hazards import KIND, Kind, around
 from crl_shield.sensing.findings import sensor_findings
 from crl_shield.sensing.motion import FRESH
 from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.shield.gate import BRAKE, decide
 from crl_shield.shield.learning import Contact, explain, learn_contact, learn_stop
 from crl_shield.shield.selector import NearestCommand, Selector
 from crl_shield.shield.situation import Situation
@@ -28,12 +27,8 @@ from crl_shield.shield.stops import Stop
 from crl_shield.shield.tables import compile_tables, load_barrier, outline_of
 from crl_shield.shield.warm_up import warm_up
 
-BRAKE = (0.0, 0.0)
-MOST_PROPOSALS = 16
-"""No more are checked, which bounds the time of a decision."""
 PLACING = 0.1
-"""A footprint in the odometry frame may have been placed by a pose that is this far off in time, s."""
-_REASONS = [Reason[kind.name] for kind in Kind]
+"""A footprint in the odometry frame may have been placed by a pose this far off in time, s."""
 
 log = logging.getLogger(__name__)
 
@@ -290,34 +285,11 @@ class Shield:
             return self.stop(now, Reason.INTERNAL_ERROR)
 
     def _choose(self, now: float, asked: Command) -> Decision:
-        """The selector proposes, and the first proposal that passes the check is sent."""
-        top_v, top_w = self.profile.limits.linear, self.profile.limits.angular
-        wanted = min(max(asked[0], -top_v), top_v), min(max(asked[1], -top_w), top_w)
-        strict = situation = self.situation(now)
-        if self.contact_allowed(now):
-            situation = strict._replace(hazards=_touchable(strict.hazards))
-        proposals, culprit = self._select(situation, wanted) if any(wanted) else ([], NOTHING)
-        for v, w in itertools.islice(proposals, MOST_PROPOSALS):
-            command = float(v), float(w)
-            if abs(v) <= top_v and abs(w) <= top_w and (verdict := situation.room(command))[0] > 0:
-                break
-        else:
-            command = BRAKE if any(wanted) else wanted
-            verdict = situation.room(command)
+        situation, allowed = self.situation(now), self.contact_allowed(now)
+        decision = decide(situation, asked, self.profile.limits, self._select, allowed)
         if not self._state.shadow:
-            self.sent(now, *command, situation.span)
-
-        room, hazard = verdict if situation is strict else strict.room(command)
-        if command != wanted:
-            hazard = situation.room(wanted)[1] if culprit == NOTHING else culprit
-            reason = _reason(situation, hazard)
-        elif verdict[0] <= 0 and any(situation.span):  # it brakes as asked, and may be too late
-            reason = _reason(situation, hazard)
-        elif room <= 0 and any(command):
-            reason = Reason.CONTACT_ALLOWED
-        else:
-            reason = Reason.SAFE if wanted == asked else Reason.LIMITED
-        return Decision(*command, reason, math.nan if room == -math.inf else room)
+            self.sent(now, decision.linear, decision.angular, situation.span)
+        return decision
 
     def situation(self, now: float) -> Situation:
         """What a decision would rest on now. It needs odometry."""
@@ -325,7 +297,7 @@ class Shield:
         motion, stream = state.surroundings.motion, state.surroundings.odometry_stream
         slack, latest = motion.slack(now), motion.history[-1][1]
         horizon = tables.extent.reach * (1 + slack[3]) + sum(slack[:3])
-        hazards = around(state.hazards, *motion.pose(now), now, horizon)
+        hazards = around(state.hazards, *motion.pose(now), float(now), horizon)
         hazards.flags.writeable = False
         blind_time = max(stream.gap + stream.delay - FRESH, 0.0)
         margin, velocity = self.profile.shield.margin, (latest.linear, latest.angular)
@@ -367,17 +339,3 @@ class Shield:
             fix = "publish a simple polygon, in the base frame or the odometry frame"
             found.append(Finding("invalid_footprint", f"the footprint is unusable: {error}", fix))
         return found
-
-
-def _touchable(hazards: np.ndarray) -> np.ndarray:
-    """While contact is allowed, all that stands still tolerates a creep."""
-    touchable = hazards.copy()
-    touchable[~hazards[:, VX : SPREAD + 1].any(axis=1), TOLERATES] = CREEP
-    touchable.flags.writeable = False
-    return touchable
-
-
-def _reason(situation: Situation, hazard: int) -> Reason:
-    if 0 <= hazard < len(situation.hazards):
-        return _REASONS[int(situation.hazards[hazard, KIND])]
-    return Reason.UNTRIED if hazard == UNTRIED else Reason.OBSTACLE

@@ -30,7 +30,7 @@ SLOW_PAD = 0.375
 NEAR = 0.12
 """Hazards up to this far beyond the margin take part, m."""
 FEW, ENOUGH, MOST = 6, 15, 30
-"""The scans that are averaged: at least; before the robot may slide along a surface; and at most."""
+"""The scans that are averaged: at least; before the robot may slide along a surface; at most."""
 STRETCH = 0.12
 """Scans from farther back along the way than this have drifted too much to be averaged, m."""
 

@@ -28,7 +28,7 @@ class Load:
             raise ValueError("the load has the wrong shape")
 
     def take(self, corners: np.ndarray, blur: float, body: np.ndarray) -> None:
-        """(n, 2) corners in the base frame, each up to `blur` m off. With none, the load is gone."""
+        """(n, 2) corners in the base frame, each up to `blur` m off. None means no load."""
         self.error = ""
         if corners.shape == self.corners.shape and self._is_known(corners, blur):
             return

@@ -4,6 +4,7 @@ A bad selector therefore costs progress, and never safety.
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +47,8 @@ class Proposals(NamedTuple):
 Selector = Callable[[Situation, Command], Proposals]
 
 
-class NearestCommand(NamedTuple):
+@dataclass(frozen=True)
+class NearestCommand:
     """Proposes the nearest command that will pass, and that leaves room for a slower one next."""
 
     steer: bool
@@ -138,7 +140,10 @@ def _nearest(
                 found += 1
                 likely[found % LIKELY] = objection
     cost = (v - creep_v) ** 2 + _turn_cost(w, creep_w)
-    if cost < best and _objection(sweeps, padded, grid, hazards, state, creep_v, creep_w, True) == NOTHING:
+    if (
+        cost < best
+        and _objection(sweeps, padded, grid, hazards, state, creep_v, creep_w, True) == NOTHING
+    ):
         return creep_v, creep_w, culprit
     return best_v, best_w, culprit
 
@@ -157,7 +162,12 @@ def _objection(
     """The hazard that rules a candidate out; or UNTRIED; or NOTHING."""
     span, slack, (now_v, now_w), blind_time, radius, margin = state
     (parts, regions, rim_speeds), (speeds, turn_rates) = sweeps, grid
-    v_low, v_high, w_low, w_high = min(span[0], v), max(span[1], v), min(span[2], w), max(span[3], w)
+    v_low, v_high, w_low, w_high = (
+        min(span[0], v),
+        max(span[1], v),
+        min(span[2], w),
+        max(span[3], w),
+    )
     # The pose will grow uncertain before the next odometry, and must not force a stop then.
     later = (
         max(slack[0], blind_time * (now_v - v_low)),
@@ -244,7 +254,7 @@ def _dodge(
 def _peek(hazards: np.ndarray, radius: float, w: float, turning: float, top: float) -> float:
     """ω, raised to a brisk turn if the sector without returns is narrow.
 
-    That is usually a doorway. The turn sweeps working beams across it, which is quicker than a creep.
+    That is usually a doorway. The turn sweeps working beams across it, quicker than a creep.
     It goes on the way that the robot is `turning`, or a controller would just turn it back.
     """
     cos, sin, count = 0.0, 0.0, 0

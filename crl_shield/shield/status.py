@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crl_shield.bases.differential import Span
 from crl_shield.messages import ORIGIN, Command, Odometry, Pose, compose, relative
 from crl_shield.safety import check
 from crl_shield.safety.hazards import KIND, PADDED, Kind
@@ -22,7 +23,7 @@ class Latches(NamedTuple):
     marks: list[Mark]
     """In the odometry frame."""
     position: tuple[float, float] | None
-    """Where odometry last put the robot. After a restart, it shows whether that frame still stands."""
+    """Where odometry last put the robot. After a restart, it shows if that frame still stands."""
 
     @classmethod
     def of(cls, state: State) -> "Latches":
@@ -93,7 +94,7 @@ class Scene(NamedTuple):
     def of(cls, situation: Situation, pose: Pose, command: Command) -> "Scene":
         tables, span = situation.tables, situation.span.including(*command)
         rows, parts = tables.grid.rows(span), tables.sweeps.parts
-        own = tables.grid.rows(span._make((command[0], command[0], command[1], command[1], False)))
+        own = tables.grid.rows(Span(command[0], command[0], command[1], command[1]))
         needed = tables.sweeps.regions[:, rows].max(axis=1)
         ahead = tables.padded[AHEAD][:, own].max(axis=1)
         if np.isinf(needed).any():

@@ -81,7 +81,8 @@ class FaultyDrivers:
 
     def __init__(self, faults: Sequence[Fault], start: float, rng: np.random.Generator) -> None:
         self._faults, self._start, self._rng = faults, start, rng
-        self._held: dict[object, Scan | Odometry] = {}
+        self._frozen: dict[int, Scan] = {}
+        self._stuck: Odometry | None = None
         self._sent: dict[object, float] = {}
 
     def _active(self, now: float) -> dict[str, Fault]:
@@ -96,8 +97,8 @@ class FaultyDrivers:
     def odometry(self, now: float, odometry: Odometry) -> tuple[Odometry, float] | None:
         active, delay = self._active(now), 0.0
         if "stuck_odometry" in active:
-            held = self._held.setdefault("odometry", odometry)
-            odometry = Odometry(*held[:3], 0.0, 0.0, 0.0, odometry.stamp)  # type: ignore[arg-type]
+            held = self._stuck = self._stuck or odometry
+            odometry = Odometry(held.x, held.y, held.yaw, 0.0, 0.0, 0.0, odometry.stamp)
         if (slow := active.get("slow_odometry")) and self._skips(
             "odometry", now, slow.between(3, 10)
         ):
@@ -123,7 +124,7 @@ class FaultyDrivers:
         if "short_sighted" in active:
             scan = scan._replace(range_min=0.0)
         if "frozen_scan" in active:
-            scan = self._held.setdefault(scan.lidar, scan)._replace(stamp=scan.stamp)  # type: ignore[assignment]
+            scan = self._frozen.setdefault(scan.lidar, scan)._replace(stamp=scan.stamp)
         late = active.get("late_scans")
         return scan, late.between(0.1, 1.2) if late else 0.0
 

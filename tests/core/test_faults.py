@@ -1,12 +1,16 @@
 import math
 import subprocess
 import sys
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from scenes import Scene, wall
 
 from crl_shield import Reason, Shield
 from crl_shield.messages import Odometry
+from crl_shield.robot.profile import Mount
+from crl_shield.sim.world import cylinder
 from crl_shield.shield.selector import Proposals
 from crl_shield.support.errors import InputError
 
@@ -20,7 +24,9 @@ def test_at_start_up_it_names_what_is_missing():
     assert scene.sense().ask(1.0).reason is Reason.SAFE
 
 
-@pytest.mark.parametrize(("wait", "reason"), [(0.49, Reason.OBSTACLE), (0.51, Reason.STALE_SCAN), (1.6, Reason.NO_SCAN)])
+@pytest.mark.parametrize(
+    ("wait", "reason"), [(0.49, Reason.OBSTACLE), (0.51, Reason.STALE_SCAN), (1.6, Reason.NO_SCAN)]
+)
 def test_a_scan_waits_for_the_first_odometry_while_it_is_fresh(wait, reason):
     scene = Scene(wall(0.3))
     scene.shield.scan(scene.now, scan := scene.scan())
@@ -225,3 +231,49 @@ def test_a_command_from_before_a_deactivation_does_not_return():
     scene.ask(1.0)
     scene.shield.forget_command()
     assert scene.shield.tick(scene.now)[:3] == (0, 0, Reason.COMMAND_TIMEOUT)
+
+
+def test_a_mount_from_tf_replaces_the_profiles_and_what_was_seen_by_it():
+    scene = Scene(wall(0.3)).sense()
+    assert not scene.shield.findings()
+    scene.shield.mount(scene.now, 0, Mount(yaw=math.pi), "laser")
+    assert scene.ask(2.0)[:3] == (0, 0, Reason.NO_SCAN)
+    assert scene.sense().ask(2.0).reason is Reason.SAFE
+    assert [finding.fault for finding in scene.shield.findings()] == ["mount_mismatch"]
+
+
+def test_a_command_that_bypassed_it_before_any_odometry_is_still_in_flight():
+    scene = Scene(wall(0.3))
+    scene.shield.sent(scene.now, 2.0, 0.0)
+    assert scene.sense().ask(0.1)[:3] == (0, 0, Reason.OBSTACLE)
+
+
+def test_freezing_does_not_interrupt_the_standing_command():
+    scene = Scene().sense()
+    scene.ask(0.5)
+    scene.latch(learning=False)
+    assert scene.shield.tick(scene.now)[:3] == (0.5, 0, Reason.SAFE)
+
+
+def test_a_restored_snapshot_decides_exactly_as_the_original():
+    scene, twin = Scene(wall(1.2), cylinder(0.5, 0.4, 0.02)).sense().roll(0.5, 0.2, 0.5), Scene()
+    twin.shield.restore(scene.shield.snapshot())
+    twin.now, twin.pose, twin.world = scene.now, scene.pose, scene.world
+    for command in (2.0, 0.0), (0.3, 3.0), (-1.0, 0.5):
+        first, second = (each.roll(0.5, -0.4, 0.14).ask(*command) for each in (scene, twin))
+        assert first == second and (scene.hits == twin.hits).all()
+
+
+def test_a_snapshot_with_arrays_of_the_wrong_shape_is_refused():
+    state = Scene().sense().shield.snapshot()
+    around, wrong = state.surroundings, np.zeros((3, 2))
+    for part, field in [
+        (state, "hazards"),
+        (state.load, "parts"),
+        (around, "seen"),
+        (around.free_space, "states"),
+        (around.lidars[0], "points"),
+        (around.lidars[0].reference, "walls"),
+    ]:
+        with pytest.raises(ValueError, match=r"wrong shape|not usable"):
+            replace(part, **{field: wrong})

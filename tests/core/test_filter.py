@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from crl_shield.bases.differential import SKID, Span
-from crl_shield.shield.barrier import EVIDENCE
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import FRONT, SIDE, Scene, profile_of, regions, rows, shipped, wall
 
 from crl_shield import Reason
+from crl_shield.bases.differential import SKID, Span
 from crl_shield.safety import convex
+from crl_shield.shield.barrier import EVIDENCE
 from crl_shield.shield.selector import Proposals
 from crl_shield.sim.world import cylinder
 
@@ -42,7 +42,9 @@ def creeps(v, w):
 def clearance(scene, *velocities):
     """From the hits to what these velocities sweep, without the compiled check."""
     (v_low, w_low), (v_high, w_high) = np.min(velocities, axis=0), np.max(velocities, axis=0)
-    swept = scene.shield.tables.sweeps.regions[0, shipped().grid.rows(Span(v_low, v_high, w_low, w_high))]
+    swept = scene.shield.tables.sweeps.regions[
+        0, shipped().grid.rows(Span(v_low, v_high, w_low, w_high))
+    ]
     return (scene.hits @ convex.NORMALS.T - swept.max(axis=0)).max(axis=1).min(initial=math.inf)
 
 
@@ -101,7 +103,9 @@ def test_speed_falls_with_the_gap_and_the_margin_is_reported():
         assert decision.angular == 0
         travel = regions(shipped())[rows(decision.linear), 0].max() - FRONT
         pad = min(MARGIN, (MARGIN + travel) / 4)
-        assert decision.margin == pytest.approx(gap - travel - pad - (gap + FRONT) * BEAM, abs=0.006)
+        assert decision.margin == pytest.approx(
+            gap - travel - pad - (gap + FRONT) * BEAM, abs=0.006
+        )
 
 
 @pytest.mark.parametrize("way", [1, -1])

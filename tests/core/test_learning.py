@@ -2,13 +2,13 @@ import math
 
 import numpy as np
 import pytest
-from crl_shield.bases.differential import Span
-from crl_shield.sensing.marks import MAX_DRIFT, Mark
 from scenes import FRONT, SIDE, Scene, profile_of, regions, rows, shipped, wall
 
 from crl_shield import Reason
-from crl_shield.safety import convex
+from crl_shield.bases.differential import Span
 from crl_shield.messages import Odometry
+from crl_shield.safety import convex
+from crl_shield.sensing.marks import MAX_DRIFT, Mark
 from crl_shield.shield.learning import MAX_LAG, _overshoot, explain, learn_stop
 from crl_shield.shield.stops import Stop
 from crl_shield.sim.world import cylinder
@@ -311,13 +311,17 @@ def test_overshoot_is_measured_along_the_way_or_round_the_spin():
 
     def overshoot(span, end):
         path = np.array([(0, 0, 0), (-0.01, 0, 0), end])
-        return _overshoot(tables, Stop(span, None, path, None), barrier.grid.rows(span), barrier.radius)
+        return _overshoot(
+            tables, Stop(span, None, path, None), barrier.grid.rows(span), barrier.radius
+        )
 
     driving, spinning = Span(0.4, 0.4, 0.0, 1.1), Span(0.3, 0.3, -1.2, 0.0)
     nose = tables.sweeps.regions[0, barrier.grid.rows(driving), 0].max()
     assert overshoot(driving, (1, 0.5, 0)) == pytest.approx(1.254 - nose, abs=1e-5)
     allowed = barrier.turn[rows(0.3, -1.2)].max() + 0.25 * 1.2
-    assert overshoot(spinning, (1, 0, -2)) == pytest.approx(barrier.radius * (2 - allowed), abs=1e-3)
+    assert overshoot(spinning, (1, 0, -2)) == pytest.approx(
+        barrier.radius * (2 - allowed), abs=1e-3
+    )
 
 
 def test_a_little_overshoot_beside_a_large_slip_adds_no_lag():

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 from scenes import profile_of
-from crl_shield.bases.differential import Span
-from crl_shield.sensing.motion import Motion
 
+from crl_shield.bases.differential import Span
 from crl_shield.messages import Odometry
+from crl_shield.sensing.motion import Motion
 from crl_shield.shield.stops import Stop, StopWatch
 
 

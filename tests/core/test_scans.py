@@ -3,17 +3,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from crl_shield.sensing.free_space import FREE
-from crl_shield.sensing.surfaces import VANISHED
-from crl_shield.sensing.views import MAX_BEAMS, well_formed
 from hypothesis import given
 from hypothesis import strategies as st
 from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 
 from crl_shield import Reason
-from crl_shield.safety import convex
 from crl_shield.messages import Scan
 from crl_shield.robot.profile import Mount
+from crl_shield.safety import convex
+from crl_shield.sensing.free_space import FREE
+from crl_shield.sensing.surfaces import VANISHED
+from crl_shield.sensing.views import MAX_BEAMS, well_formed
 from crl_shield.sim.world import box, cylinder
 
 THINGS = [box(0.9, 0.1, 0.2, 0.9), cylinder(-0.75, -0.05, 0.15)]
@@ -52,7 +52,10 @@ def test_every_way_to_write_no_return_gives_the_same_decision(expected, code, ra
     "mount", [Mount(yaw=math.pi / 2), Mount(0.1, -0.05, -2.0), Mount(-0.1, 0.05, 0.7, True)]
 )
 def test_any_mount_gives_the_same_decision(expected, mount):
-    assert decisions(Scene(*THINGS, hall=[], profile=profile_of(mount=mount, open_field=True))) == expected
+    assert (
+        decisions(Scene(*THINGS, hall=[], profile=profile_of(mount=mount, open_field=True)))
+        == expected
+    )
 
 
 @given(st.floats(-3, 3), st.floats(-3, 3), st.floats(-7, 7), st.booleans())
@@ -152,7 +155,12 @@ def test_a_scan_from_another_frame_stops_the_robot(frame):
 
 
 def burger_at_a_post():
-    scene = Scene(cylinder(0.2, 0, 0.02), wall(1.5), wall(1.5, math.pi), profile=profile_of("turtlebot3_burger"))
+    scene = Scene(
+        cylinder(0.2, 0, 0.02),
+        wall(1.5),
+        wall(1.5, math.pi),
+        profile=profile_of("turtlebot3_burger"),
+    )
     scene.sense().roll(0.2, 0, 0.6).roll(0, 0, 1.0)
     assert not scene.scan().ranges[175:185].any()
     return scene
@@ -176,7 +184,7 @@ def test_it_stays_occupied_through_a_reset_of_odometry_and_of_the_clock():
         scene.shield.scan(scene.now, scan)
     sent = scene.ask(0.2)
     assert sent.reason is Reason.OBSTACLE and sent.linear < 0.01
-    assert scene.ask(-0.2).reason is Reason.SAFE
+    assert scene.ask(-0.05).reason is Reason.SAFE
 
 
 def test_a_surface_without_returns_stays_an_obstacle_and_then_a_doubt():

@@ -1,0 +1,63 @@
+"""The only way through the shield: a proposal that passes the check, or else a stop."""
+
+import itertools
+import math
+
+import numpy as np
+
+from crl_shield.decision import Decision, Reason
+from crl_shield.messages import Command
+from crl_shield.robot.profile import Limits
+from crl_shield.safety.check import NOTHING, UNTRIED
+from crl_shield.safety.hazards import CREEP, KIND, SPREAD, TOLERATES, VX, Kind
+from crl_shield.shield.selector import Selector
+from crl_shield.shield.situation import Situation
+
+BRAKE = (0.0, 0.0)
+MOST_PROPOSALS = 16
+"""No more are checked, which bounds the time of a decision."""
+_REASONS = [Reason[kind.name] for kind in Kind]
+
+
+def decide(
+    strict: Situation, asked: Command, limits: Limits, select: Selector, contact_allowed: bool
+) -> Decision:
+    top_v, top_w = limits.linear, limits.angular
+    wanted = min(max(asked[0], -top_v), top_v), min(max(asked[1], -top_w), top_w)
+    situation = strict._replace(hazards=_touchable(strict.hazards)) if contact_allowed else strict
+    proposals, culprit = select(situation, wanted) if any(wanted) else ([], NOTHING)
+    for v, w in itertools.islice(proposals, MOST_PROPOSALS):
+        command = float(v), float(w)
+        if abs(v) <= top_v and abs(w) <= top_w:
+            room, nearest = situation.room(command)
+            if room > 0 or not any(command):
+                break
+    else:
+        command = BRAKE if any(wanted) else wanted
+        room, nearest = situation.room(command)
+
+    # What is sent is settled. The rest only says why.
+    margin = strict.room(command)[0] if contact_allowed else room
+    if command != wanted:
+        reason = _reason(situation, situation.room(wanted)[1] if culprit == NOTHING else culprit)
+    elif room <= 0 and any(situation.span):  # it brakes as asked, and may be too late
+        reason = _reason(situation, nearest)
+    elif margin <= 0 and any(command):
+        reason = Reason.CONTACT_ALLOWED
+    else:
+        reason = Reason.SAFE if wanted == asked else Reason.LIMITED
+    return Decision(*command, reason, math.nan if margin == -math.inf else margin)
+
+
+def _touchable(hazards: np.ndarray) -> np.ndarray:
+    """While contact is allowed, all that stands still tolerates a creep."""
+    touchable = hazards.copy()
+    touchable[~hazards[:, VX : SPREAD + 1].any(axis=1), TOLERATES] = CREEP
+    touchable.flags.writeable = False
+    return touchable
+
+
+def _reason(situation: Situation, hazard: int) -> Reason:
+    if 0 <= hazard < len(situation.hazards):
+        return _REASONS[int(situation.hazards[hazard, KIND])]
+    return Reason.UNTRIED if hazard == UNTRIED else Reason.OBSTACLE

@@ -43,22 +43,21 @@ def around(
 ) -> np.ndarray:
     """Hazards of a fixed frame as a robot at (x, y, yaw) sees them.
 
-    Those that do not move are left out if they are more than `horizon` m away.
+    Those that do not move are left out if they are more than `horizon` m away. The check
+    would overlook a NaN, so that is an error.
     """
     near, count = np.empty((len(hazards), COLUMNS), np.float32), 0
     cos, sin = math.cos(yaw), math.sin(yaw)
     for i in range(len(hazards)):
         dx, dy, vx, vy = hazards[i, X] - x, hazards[i, Y] - y, hazards[i, VX], hazards[i, VY]
-        if (
-            vx
-            or vy
-            or hazards[i, SPREAD]
-            or dx * dx + dy * dy < (horizon + hazards[i, RADIUS]) ** 2
-        ):
+        moves = vx or vy or hazards[i, SPREAD]
+        if moves or not dx * dx + dy * dy >= (horizon + hazards[i, RADIUS]) ** 2:
             for column in range(COLUMNS):
                 near[count, column] = hazards[i, column]
             near[count, X], near[count, Y] = cos * dx + sin * dy, cos * dy - sin * dx
             near[count, VX], near[count, VY] = cos * vx + sin * vy, cos * vy - sin * vx
             near[count, AGE] = now - hazards[i, AGE]
             count += 1
+    if np.isnan(near[:count]).any():
+        raise ValueError("a hazard or the pose is not a number")
     return near[:count]

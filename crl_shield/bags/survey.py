@@ -45,19 +45,13 @@ class Survey:
                 f"yaw = {math.degrees(mount.yaw):.0f}°{', upside down' * mount.upside_down}."
             )
             if not mount.close_to(lidar.mount or Mount()):
-                note += f" The profile differs; if TF is right, {_profile_line(frame, mount)}."
+                note += f" The profile differs; if TF is right, {mount.line(frame)}."
             self.notes.append(note)
             return replace(lidar, frame=frame, mount=mount)
         if not same_frame(frame, lidar.frame):
-            line = _profile_line(frame, lidar.mount or Mount())
+            line = (lidar.mount or Mount()).line(frame)
             self.notes.append(
                 f"No TF places {frame}: it is assumed to sit as {lidar.frame} does. "
                 f"The node would stop for wrong_frame until the profile has {line}."
             )
         return replace(lidar, frame=frame or lidar.frame)
-
-
-def _profile_line(frame: str, mount: Mount) -> str:
-    place = f"x: {mount.x:.3f}, y: {mount.y:.3f}, yaw: {math.degrees(mount.yaw):.1f} deg"
-    place += ", upside_down: true" * mount.upside_down
-    return f"`lidar: {{frame: {frame}, mount: {{{place}}}}}`"

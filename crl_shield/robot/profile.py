@@ -68,6 +68,12 @@ class Mount:
         """x, y, yaw and the beams' sense of rotation (±1), in the base frame."""
         return float(self.x), float(self.y), float(self.yaw), -1.0 if self.upside_down else 1.0
 
+    def line(self, frame: str) -> str:
+        """What a profile says for a lidar that sits so, as Markdown code."""
+        place = f"x: {self.x:.3f}, y: {self.y:.3f}, yaw: {math.degrees(self.yaw):.1f} deg"
+        place += ", upside_down: true" * self.upside_down
+        return f"`lidar: {{frame: {frame}, mount: {{{place}}}}}`"
+
     def close_to(self, other: "Mount") -> bool:
         """Within a centimetre and a degree."""
         shift = math.hypot(self.x - other.x, self.y - other.y)

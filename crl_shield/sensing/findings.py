@@ -67,16 +67,11 @@ def _placing(tracker: LidarTracker) -> Iterator[Finding]:
     lidar, mount = tracker.lidar, tracker.tf_mount
     if tracker.stream.fault is Reason.WRONG_FRAME:
         detail = f"is in frame {tracker.frame!r}, and the profile says {lidar.frame!r}"
-        fix = f"`lidar: {{frame: {tracker.frame}}}`, and check that the mount is this lidar's"
-        yield Finding("wrong_frame", detail, fix)
+        line = (lidar.mount or Mount()).line(tracker.frame)
+        yield Finding("wrong_frame", detail, f"{line}, and check that the mount is this lidar's")
     if mount and not mount.close_to(lidar.mount or Mount()):
-        line = f"x: {mount.x:.3f}, y: {mount.y:.3f}, yaw: {math.degrees(mount.yaw):.1f} deg"
-        line += ", upside_down: true" * mount.upside_down
-        yield Finding(
-            "mount_mismatch",
-            "sits elsewhere by TF than by the profile; going by TF",
-            f"if TF is right, `lidar: {{mount: {{{line}}}}}`",
-        )
+        detail = "sits elsewhere by TF than by the profile; going by TF"
+        yield Finding("mount_mismatch", detail, f"if TF is right, {mount.line(tracker.tf_frame)}")
 
 
 def _beams(tracker: LidarTracker) -> Iterator[Finding]:

@@ -171,7 +171,7 @@ def _update(
     found, count = np.empty((5 * len(edge), hazards.COLUMNS)), 0
     for (i, j), sight in zip(edge, sights):  # noqa: B905
         beside = _any_around(struck, i + off_x, j + off_y)
-        creep = states[i, j] == LANE or (sight < BLIND and states[i, j] != SOLID)
+        creep = states[i, j] == LANE or sight == SILENT or (sight < BLIND and states[i, j] != SOLID)
         kind = Kind.DEAD_SECTOR.value if sight == SILENT else Kind.UNSEEN.value
         for side in range(1 if sight > 0 or beside else 5):
             di, dj, radius = _SELF_AND_SIDES[side, 0], _SELF_AND_SIDES[side, 1], 0.0

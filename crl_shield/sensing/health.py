@@ -116,7 +116,7 @@ def mark_silent(
                 view[start - n + i] = SILENT
     for start, length in runs(view == SILENT):
         for k in range(start, start + length * (length <= 2 * NEIGHBOURS)):
-            view[k % n] = NO_RETURN
+            view[k % n], record[DEAD, _column(source[k % n], n, record)] = NO_RETURN, 0
 
 
 @njit(cache=True)
@@ -154,7 +154,9 @@ def last_returns(source: np.ndarray, record: np.ndarray) -> np.ndarray:
     for k in range(len(source)):
         c = _column(source[k], len(source), record)
         died = record[DEAD, c] and record[RETURNED, c] > -np.inf
-        times[k] = -np.inf if died else np.nan if record[DEAD, c] else record[RETURNED, c]
+        times[k] = (
+            -np.inf if died else np.nan if record[DEAD, c] else max(record[RETURNED, c], -1e18)
+        )
     return times
 
 

@@ -18,6 +18,9 @@ WIDEST, TIGHT = 0.4, 0.04
 """How far from its wall a point still counts, in the first round and in the last, m."""
 LEAST = 0.006
 """A smaller correction is noise: the mean distance by which it moves points off their walls, m."""
+MOST = 0.7
+"""The share of the points that must lie on their walls."""
+AGREES, DISAGREES, UNKNOWN = range(3)
 PRIOR = 1.0
 """Odometry weighs as much as so many points, so it decides along a featureless corridor."""
 
@@ -50,9 +53,9 @@ def fit(
     now: Plain,
     walls: np.ndarray,
     seen_from: tuple[float, float, float],
-) -> tuple[float, float, float, bool]:
+) -> tuple[float, float, float, int]:
     """What to add to the view's x, y and `first` so that it lies on the walls, 0 if in doubt; and
-    whether the view is at odds with the walls all the same.
+    whether it then AGREES with them.
 
     `seen_from` are the x, y and `first` of the view that gave the walls.
     """
@@ -62,24 +65,36 @@ def fit(
     for i, k in enumerate(chosen):
         angle = first + k * math.tau / len(view)
         points[i, 0], points[i, 1] = view[k] * math.cos(angle), view[k] * math.sin(angle)
-    shift, before = np.zeros(3), np.zeros(len(points), np.bool_)
+    shift, before = np.zeros(3), np.zeros(len(points))
     for round_ in range(ROUNDS):
         scale = max(WIDEST * 0.7**round_, TIGHT)
-        normal, pull, paired, on_walls = _equations(points, x, y, shift, walls, seen_from, scale)
-        before = before if round_ else on_walls
+        normal, pull, errors = _equations(points, x, y, shift, walls, seen_from, scale)
+        before = before if round_ else errors
+        paired, agreement = _agreement(errors)
+        if paired < SAMPLES // 6:
+            return 0.0, 0.0, 0.0, UNKNOWN
         step = _step(normal, pull, shift)
         shift += step
-        settled = _effect(normal, step) < paired * (LEAST / 3) ** 2
-        if paired < SAMPLES // 6 or (settled and on_walls.sum() > 0.85 * paired):
+        if _effect(normal, step) < paired * (LEAST / 3) ** 2 and agreement > 0.85:
             break
-    if paired < SAMPLES // 6:
-        return 0.0, 0.0, 0.0, False
     # People and doors move too. Most of the scene must agree with the fit, and little lose by it.
-    close, agreed = on_walls.sum(), before.sum()
-    believed = close >= max(0.7 * paired, agreed) and (before & ~on_walls).sum() <= 0.1 * paired
-    if believed and _effect(normal, shift) > paired * LEAST**2:
-        return shift[0], shift[1], shift[2], False
-    return 0.0, 0.0, 0.0, max(agreed, close * believed) < 0.7 * paired
+    spoilt = 0
+    for i in range(len(points)):
+        spoilt += before[i] < TIGHT <= errors[i]
+    if agreement < MOST or spoilt > 0.1 * paired:
+        return 0.0, 0.0, 0.0, AGREES if _agreement(before)[1] >= MOST else DISAGREES
+    if _effect(normal, shift) > paired * LEAST**2:
+        return shift[0], shift[1], shift[2], AGREES
+    return 0.0, 0.0, 0.0, AGREES
+
+
+@njit(cache=True)
+def _agreement(errors: np.ndarray) -> tuple[int, float]:
+    """The number of points that have a wall, and the share of them that lie on it."""
+    paired = close = 0
+    for error in errors:
+        paired, close = paired + (error >= 0), close + (error < TIGHT)
+    return paired, close / max(paired, 1)
 
 
 @njit(cache=True)
@@ -91,9 +106,9 @@ def _equations(
     walls: np.ndarray,
     seen_from: tuple[float, float, float],
     scale: float,
-) -> tuple[np.ndarray, np.ndarray, int, np.ndarray]:
-    """Least squares for the next step; the points that have a wall; and which lie on it."""
-    normal, pull, paired, close = np.zeros((3, 3)), np.zeros(3), 0, np.zeros(len(points), np.bool_)
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Least squares for the next step, and each point's distance from its wall, or NaN."""
+    normal, pull, errors = np.zeros((3, 3)), np.zeros(3), np.full(len(points), np.nan)
     cos, sin = math.cos(shift[2]), math.sin(shift[2])
     for i in range(len(points)):
         dx, dy = cos * points[i, 0] - sin * points[i, 1], sin * points[i, 0] + cos * points[i, 1]
@@ -108,8 +123,8 @@ def _equations(
                 pull[a] += weight * slope[a] * error
                 for b in range(3):
                     normal[a, b] += weight * slope[a] * slope[b]
-            paired, close[i] = paired + 1, abs(error) < TIGHT
-    return normal, pull, paired, close
+            errors[i] = abs(error)
+    return normal, pull, errors
 
 
 @njit(cache=True)

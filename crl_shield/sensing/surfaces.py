@@ -256,9 +256,10 @@ def _fate(
     passing = old[i, TIME] < old[i, ARRIVED] + SETTLED
     if passing and hidden:
         return _GIVEN_UP
-    if passing and looking and old[i, MISSES] > 0:  # by the second miss, dead beams are known
-        return _REFUTED
-    old[i, MISSES] += not (hidden or math.isnan(returned[k] + returned[k + 1]))
+    if passing and old[i, MISSES] > 0:  # by the second miss, dead beams are known
+        old[i, MISSES] = VANISHED
+        return _REFUTED if looking else _STAYS
+    old[i, MISSES] += not hidden and (passing or not math.isnan(returned[k] + returned[k + 1]))
     proven = min(returned[k], returned[k + 1]) > old[i, TIME] + PROVEN and looking
     return _REFUTED if old[i, MISSES] >= VANISHED and proven else _STAYS
 

@@ -15,7 +15,7 @@ from crl_shield.sensing.free_space import WINDOW, FreeSpace
 from crl_shield.sensing.marks import Marks
 from crl_shield.sensing.motion import FRESH, Motion
 from crl_shield.sensing.stream import LONGEST_WAIT, MAX_DELAY, Stream
-from crl_shield.sensing.tracker import STUCK, LidarTracker
+from crl_shield.sensing.tracker import LidarTracker
 
 TRACKED = 3.0
 """Surfaces are followed from at least this far away, m."""
@@ -128,7 +128,7 @@ class Surroundings:
         cells = self.free_space.cells(motion.variance)
         if (forgotten := lidar.take(now, motion, own, cells, tracked)) is None:
             return False
-        if lidar.unreported > STUCK:
+        if lidar.unreported > 1:
             # A robot that is carried or pushed is not stuck.
             self.stuck |= any(motion.unanswered(lidar.viewed - 1, lidar.viewed + FRESH))
             lidar.unreported = 0.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from crl_shield.decision import Reason
-from crl_shield.messages import Odometry, Pose, Scan, compose, relative
+from crl_shield.messages import Pose, Scan, compose, relative
 from crl_shield.robot.profile import Lidar, Mount, Profile, same_frame
 from crl_shield.sensing import health, matching, surfaces, views
 from crl_shield.sensing.free_space import Cells
@@ -77,10 +77,8 @@ class LidarTracker:
     """Returns per scan that were not there a second time."""
     lost: bool = False
     """The last view did not fit the one before, so what it shows may only seem new."""
-    reported: tuple[float, Odometry] | None = None
-    """The latest odometry at the last view."""
     unreported: float = 0.0
-    """How far scans have moved the robot since odometry last did, m."""
+    """The motion that odometry has missed, as a share of what shows it to be stuck."""
 
     def __post_init__(self) -> None:
         shapes = self.points.shape[1:], len(self.record), self.record.ndim, self.view.ranges.ndim
@@ -120,12 +118,14 @@ class LidarTracker:
         self, now: float, motion: Motion, footprint: np.ndarray, cells: Cells, horizon: float
     ) -> np.ndarray | None:
         """Use the newest scan whose pose is known, if any. Returns the points that it gives up."""
+        while self.waiting and now - self.waiting[0][0] > MAX_DELAY + self.stream.timeout:
+            self.waiting.popleft()
         for i in reversed(range(len(self.waiting))):
             time, scan = self.waiting[i]
             behind, ahead, turned = motion.uncertainty(time)
             error = max(behind, ahead) + turned
             limit = MISPLACED if time <= motion.history[-1][0] + FRESH else WELL_PLACED
-            if error <= limit and now - time <= MAX_DELAY + self.stream.timeout:
+            if error <= limit:
                 for _ in range(i + 1):
                     self.waiting.popleft()
                 errors = max(behind, ahead), turned
@@ -245,30 +245,42 @@ class LidarTracker:
     def _fitted(self, ranges: np.ndarray, mount: Pose, time: float, motion: Motion) -> View:
         """The view in the steady frame. If it does not lie on the reference, the robot slipped."""
         view, reference = View(ranges, *compose(motion.pose(time), mount)), self.reference
-        before, self.reported = self.reported or motion.history[-1], motion.history[-1]
-        standing = before[0] < self.reported[0] and before[1][:3] == self.reported[1][:3]
-        self.lost = False
-        self.unreported *= before[1][:3] == self.reported[1][:3]
+        fitted, moved = matching.UNKNOWN, 0.0
         if reference and 0 < time - reference.time < 4 * REFERENCE_LASTS:
-            dx, dy, turn, self.lost = matching.fit(
-                tuple(view), reference.walls, reference.seen_from
-            )
-            if dx or dy or turn:
+            dx, dy, turn, fitted = matching.fit(tuple(view), reference.walls, reference.seen_from)
+            if moved := math.hypot(dx, dy) + abs(turn) / 2:
                 view = View(ranges, view.x + dx, view.y + dy, view.first + turn)
                 pose = compose(view[1:], relative(mount, (0.0, 0.0, 0.0)))
                 seconds = max(time - reference.agreed, 0.01)
                 motion.correct(time, pose, seconds, 1.5 * self.stream.gap)
                 reference.agreed = time
-                # One scan alone may have been fooled by a door.
-                self.unreported += standing * min(math.hypot(dx, dy) + abs(turn) / 2, 0.6 * STUCK)
-            if (
-                math.dist(view[1:3], reference.seen_from[:2]) < REFERENCE_LASTS
-                and motion.travelled - reference.travelled < REFERENCE_LASTS
-                and time - reference.time < 2 * REFERENCE_LASTS
-            ):
-                return view
-        self.reference = Reference(matching.walls_of(*view), view[1:], time, motion.travelled, time)
+        self.lost = fitted == matching.DISAGREES
+        self._watch_odometry(time, moved if fitted == matching.AGREES else None, motion)
+        if not (
+            reference
+            and math.dist(view[1:3], reference.seen_from[:2]) < REFERENCE_LASTS
+            and motion.travelled - reference.travelled < REFERENCE_LASTS
+            and 0 <= time - reference.time < 2 * REFERENCE_LASTS
+        ):
+            walls = matching.walls_of(*view)
+            self.reference = Reference(walls, view[1:], time, motion.travelled, time)
         return view
+
+    def _watch_odometry(self, time: float, moved: float | None, motion: Motion) -> None:
+        """Add up the motion that odometry has not reported: what the fit has `moved` the robot by,
+        or what it was told to drive, where the scene cannot tell and memory has to guard it."""
+        if motion.changed_at > self.viewed:
+            self.unreported = 0.0
+        elif moved is not None:  # one scan alone may have been fooled by a door
+            self.unreported += min(moved / STUCK, 0.6)
+        elif self._remembers_too_close():
+            until = min(time, motion.history[-1][0]) + FRESH
+            behind, ahead, turned = motion.unanswered(self.viewed, until)
+            self.unreported += (behind + ahead + motion.radius * turned) / MOVED
+
+    def _remembers_too_close(self) -> bool:
+        x, y = self.points[:, surfaces.X] - self.view.x, self.points[:, surfaces.Y] - self.view.y
+        return bool((np.hypot(x, y) < self.range_min + 2 * surfaces.FRINGE).any())
 
     def forget_times(self) -> None:
         self.stream = Stream(self.lidar.timeout, self.lidar.clock_offset, Reason.NO_SCAN)

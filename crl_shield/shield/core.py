@@ -160,7 +160,7 @@ class Shield:
         if state.load.parts is not self.tables.load:
             self._take_up()
             state.surroundings.carry(now, self.tables.solid)
-            state.escape.end()
+            state.escape.scans.clear()
             self._gather(now)
 
     def allow_contact(self, now: float, allowed: bool) -> None:

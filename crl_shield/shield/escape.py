@@ -44,9 +44,6 @@ class Escape:
     scans: dict[int, deque[tuple[float, float, np.ndarray]]] = field(default_factory=dict)
     """Per lidar: each scan's time, `Motion.travelled`, and its (n, 2) nearby returns."""
 
-    def end(self) -> None:
-        self.start, self.floor, self.scans = None, math.inf, {}
-
     def hazards(self, now: float, around: Surroundings, parts: np.ndarray) -> np.ndarray:
         """What to check against, in the steady frame. Call it whenever the hazards have changed."""
         hazards, margin = around.hazards(), around.profile.shield.margin
@@ -56,7 +53,7 @@ class Escape:
         near = _near(hazards, pose, parts, margin + NEAR)
         close, gaps = hazards[near], _gaps(hazards[near], pose, parts)
         if not (gaps - close[:, RADIUS] <= margin).any():
-            self.end()
+            self.start, self.floor, self.scans = None, math.inf, {}
             return hazards
         depth = MOST
         for lidar in around.lidars:

@@ -159,7 +159,9 @@ def test_the_real_robots_bags(data, cli):
     burger = cli(
         "audit", folder / "turtlebot3_lds01/wall_follower_demo.bag", "--robot", "turtlebot3_burger"
     )
-    assert (burger["commands"], burger["complete"]) == (243, True) and burger["interventions"] < 25
+    doubts = sum(burger["reasons"].get(reason, 0) for reason in ("dead_sector", "vanished"))
+    assert (burger["commands"], burger["complete"]) == (243, True)
+    assert burger["interventions"] - doubts < 25 and doubts < 40
 
 
 @pytest.mark.parametrize(

@@ -97,6 +97,14 @@ def test_a_frozen_lidar_is_noticed_although_odometry_is_stuck_too():
     assert not run.sim.damage and run.decisions[-1].reason is Reason.FROZEN_SCAN
 
 
+@pytest.mark.parametrize("hall", [walls(1.4, 3), [box(0.8, 0, 0.2, 0.1)]], ids=["walls", "a post"])
+@pytest.mark.parametrize("start", [1.0, 2.6, 3.2])
+def test_stuck_odometry_does_not_carry_a_slow_robot_into_what_is_too_close_to_see(hall, start):
+    robot = changed("turtlebot3_burger", open_field=True)
+    run = Run(hall, Fault("stuck_odometry", start=start), robot=robot).hold(0.22, 0, 14)
+    assert not run.sim.damage and run.x > 0.2
+
+
 def test_a_robot_that_is_pushed_is_not_stuck_and_letting_go_allows_another_try():
     run = Run(walls(8, 6), Fault("stuck_odometry")).hold(0.5, 0, 2)
     assert run.decisions[-1].reason is Reason.STUCK_ODOMETRY

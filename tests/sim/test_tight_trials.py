@@ -14,7 +14,9 @@ from tight import Trials
         ("jackal_front_lidar", "docking", 3, "docked and left"),
     ],
 )
-def test_a_robot_gets_out_of_tight_spots_through_doors_and_onto_its_dock(robot, kind, count, outcome):
+def test_a_robot_gets_out_of_tight_spots_through_doors_and_onto_its_dock(
+    robot, kind, count, outcome
+):
     outcomes, figures = zip(*map(Trials(robot, kind, 11), range(count)), strict=True)
     assert set(outcomes) == {outcome}
     assert max(figures) <= (0.1 if kind == "docking" else 30)

@@ -168,7 +168,7 @@ class Motion:
         behind = ahead = turned = 0.0
         if age > 0:
             nearest = before if abs(time - start) <= abs(end - time) else after
-            span = self._span_since(start).including(before.linear, before.angular)
+            span = self._span_since(start, self.measured).including(before.linear, before.angular)
             v_low, v_high, w_low, w_high, _ = span.including(after.linear, after.angular)
             behind, ahead = age * (nearest.linear - v_low), age * (v_high - nearest.linear)
             turned = age * max(w_high - nearest.angular, nearest.angular - w_low)
@@ -239,24 +239,25 @@ class Motion:
         """Of the measured velocity, and of the commands that had not acted when it was measured."""
         # Odometry that stands still may be stuck, so it counts only as far as a scan bears it out.
         latest = self.history[-1][0]
-        return self._span_since(min(max(self.changed_at, self.confirmed_at), latest))
+        return self._span_since(min(max(self.changed_at, self.confirmed_at), latest), self.measured)
 
     def commanded(self) -> Span:
         """Of those commands alone."""
-        return self._span_since(self.history[-1][0] if self.history else -math.inf, False)
+        time = self.history[-1][0] if self.history else -math.inf
+        return self._span_since(time, self.commands[-1][1])
 
     def creeps(self, radius: float) -> bool:
         """Whether it has been told to creep at most. An impact may jolt it to twice that speed."""
         return self.commanded().speed(radius) <= CREEP and self.measured.speed(radius) <= 2 * CREEP
 
-    def _span_since(self, time: float, measured: bool = True) -> Span:
-        spans, landed = [self.measured] * measured, time - self.dead_time
-        for when, span in reversed(self.commands):
-            spans.append(span)
-            if when <= landed:
+    def _span_since(self, time: float, known: Span) -> Span:
+        v_low, v_high, w_low, w_high, sliding = known
+        for when, (slowest, fastest, rightmost, leftmost, _) in reversed(self.commands):
+            v_low, v_high = min(v_low, slowest), max(v_high, fastest)
+            w_low, w_high = min(w_low, rightmost), max(w_high, leftmost)
+            if when <= time - self.dead_time:
                 break
-        v_low, v_high, w_low, w_high, sliding = zip(*spans, strict=True)
-        return Span(min(v_low), max(v_high), min(w_low), max(w_high), sliding[0])
+        return Span(v_low, v_high, w_low, w_high, sliding)
 
 
 def _trimmed(value: float, limit: float) -> float:

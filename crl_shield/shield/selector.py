@@ -106,7 +106,19 @@ def _nearest(
     left, right = cells_around(turn_rates, span[2], span[3])
     (own_row, _), (below, above) = cells_around(speeds, v, v), cells_around(turn_rates, w, w)
     # What has ruled out the last candidates usually rules out the next, and is quick to try.
-    likely, found = np.full(LIKELY, max(culprit, 0) if len(hazards) else -1), 0
+    likely, found = np.full(LIKELY, max(culprit, 0)), 0
+
+    def touches(which: int, row: int, speed: float) -> bool:
+        """Whether a likely hazard is sure to rule out a command that involves this row."""
+        touched = padded[which, 0, row, FRONT] == np.inf
+        for n in range(min(found + 1, LIKELY) * (len(hazards) > 0)):
+            h = likely[n]
+            for part in range(len(parts)):
+                if not touched and hazards[h, PADDED] and speed >= hazards[h, TOLERATES]:
+                    gap = distance(padded[which, part, row], hazards[h, X], hazards[h, Y])
+                    touched = gap < hazards[h, RADIUS]
+        return bool(touched)
+
     for step in range(2 * columns + 1):
         # First the command's own turn rate, then the grid's on alternate sides of it.
         j = below if not step else below + (step + 1) // 2 if step % 2 else above - step // 2
@@ -116,9 +128,7 @@ def _nearest(
         turn_cost = _turn_cost(w, cw)
         if turn_cost >= best or not (steering or min(w, 0.0) <= cw <= max(w, 0.0)):
             continue
-        if _touches(padded, STOP, top * columns + j, hazards, likely, 0.0) or _touches(
-            padded, STOP, bottom * columns + j, hazards, likely, 0.0
-        ):
+        if touches(STOP, top * columns + j, 0.0) or touches(STOP, bottom * columns + j, 0.0):
             continue
         for line in range(len(speeds) + 1):
             # First the command's own speed, then the grid's from its end.
@@ -128,9 +138,9 @@ def _nearest(
             if cost >= best or not slowest <= cv <= fastest or not speed:
                 continue
             if (
-                _touches(padded, AHEAD, i * columns + j, hazards, likely, speed)
-                or _touches(padded, STOP, i * columns + left, hazards, likely, speed)
-                or _touches(padded, STOP, i * columns + right, hazards, likely, speed)
+                touches(AHEAD, i * columns + j, speed)
+                or touches(STOP, i * columns + left, speed)
+                or touches(STOP, i * columns + right, speed)
             ):
                 continue
             objection = _objection(sweeps, padded, grid, hazards, state, cv, cw, True)
@@ -194,24 +204,6 @@ def _objection(
             return found
     rows = rows_between(speeds, turn_rates, v_low, v_high, w_low, w_high, span[4])
     return int(room(parts, regions, rim_speeds, rows, speed, later, hazards, margin, 1e-6)[1])
-
-
-@njit(cache=True, inline="always")
-def _touches(
-    padded: np.ndarray, which: int, row: int, hazards: np.ndarray, likely: np.ndarray, speed: float
-) -> bool:
-    """Whether one of the `likely` hazards is sure to rule out a command that involves this row."""
-    for part in range(padded.shape[1]):
-        if padded[which, part, row, FRONT] == np.inf:
-            return True
-        for n in range(LIKELY):
-            i = likely[n]
-            if i < 0 or (n and i == likely[n - 1]) or speed < hazards[i, TOLERATES]:
-                continue
-            gap = distance(padded[which, part, row], hazards[i, X], hazards[i, Y])
-            if hazards[i, PADDED] and gap < hazards[i, RADIUS]:
-                return True
-    return False
 
 
 @njit(cache=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.bases.differential import Span, rim_speed
+from crl_shield.bases.differential import Span, rim_speed, rows_between
 from crl_shield.messages import Command
 from crl_shield.safety import check
 from crl_shield.shield.tables import Tables
@@ -28,7 +28,7 @@ class Situation(NamedTuple):
         """`check.room` for every stop that this command could lead to. Positive is safe."""
         tables, span = self.tables, self.span.including(*command)
         speed = rim_speed(*command, tables.radius)
-        rows = tables.grid.rows(span)
+        rows = rows_between(*tables.grid, *span)
         return check.room(
             *tables.sweeps, rows, speed, self.slack, self.hazards, self.margin, math.inf
         )

@@ -30,7 +30,7 @@ ON_THE_SPOT = 0.05
 NARROW = 0.93
 """Points lie in a narrow sector if the mean of their directions is longer than this."""
 BRISK = 0.3
-"""A turn that the selector adds, as a share of the top turn rate."""
+"""A turn that counts: as a share of the top turn rate if added, else of the one asked for."""
 LIKELY = 4
 """So many of the last hazards that ruled a candidate out are tried first."""
 CREEPING = 0.99 * CREEP
@@ -155,6 +155,12 @@ def _nearest(
         and _objection(sweeps, padded, grid, hazards, state, creep_v, creep_w, True) == NOTHING
     ):
         return creep_v, creep_w, culprit
+    if steering and kind == Kind.OBSTACLE.value and abs(best_w) < BRISK * abs(w) and culprit >= 0:
+        way = _back_off(hazards[culprit], parts, radius, v, w)
+        for cells in range(SHUFFLE * abs(way), 0, -1):
+            cv = speeds[still + way * cells]
+            if _objection(sweeps, padded, grid, hazards, state, cv, 0.0, True) == NOTHING:
+                return cv, 0.0, culprit
     return best_v, best_w, culprit
 
 
@@ -240,6 +246,14 @@ def _dodge(
         return w
     away = -way if lowest > 0 else way
     return away * max(away * w, min(BRISK * top, abs(v) / radius))
+
+
+@njit(cache=True)
+def _back_off(culprit: np.ndarray, parts: np.ndarray, radius: float, v: float, w: float) -> int:
+    """The way to drive, 1 or -1, to make room for a turn on the spot; 0 if driving makes none."""
+    in_lane = -parts[:, RIGHT].max() <= culprit[Y] <= parts[:, LEFT].max()
+    on_the_spot = abs(v) <= ON_THE_SPOT * radius * abs(w)
+    return int(-np.sign(culprit[X])) if in_lane and on_the_spot else 0
 
 
 @njit(cache=True)

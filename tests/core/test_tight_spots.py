@@ -57,6 +57,13 @@ def test_sliding_along_a_wall_does_not_excuse_a_post_ahead():
     assert 0.05 < scene.pose[0] < 0.1 - 0.015
 
 
+@pytest.mark.parametrize("bearing", [0, math.pi])
+def test_a_robot_with_a_wall_at_one_end_backs_off_to_turn_on_the_spot(bearing):
+    scene = Scene(wall(0.02, bearing, FRONT)).sense()
+    obey(scene, (0, 2), 3)
+    assert scene.pose[2] > math.pi / 2 and 0.05 < -math.cos(bearing) * scene.pose[0] < 0.2
+
+
 def test_an_escape_does_not_back_into_what_has_stepped_behind_it():
     scene = Scene(wall(0.005, math.pi / 2, SIDE)).sense()
     obey(scene, (0.05, 0), 5)

@@ -177,9 +177,9 @@ def test_the_scans_correct_what_encoders_get_wrong():
 @pytest.mark.parametrize("robot", ["jackal", "jackal_front_lidar"])
 def test_noise_is_not_an_obstacle(robot, fault):
     (clean, clean_stops), (distance, stops) = (
-        laps(20, 1, (robot, name)) for name in ("clean", fault)
+        laps(60, 1, (robot, name)) for name in ("clean", fault)
     )
-    assert distance > 0.98 * clean > 25 and stops <= clean_stops <= (robot != "jackal")
+    assert distance > 0.98 * clean > 90 and stops <= clean_stops <= (robot != "jackal")
 
 
 @pytest.mark.parametrize("fault", ["ghosts", "rain", "sun"])

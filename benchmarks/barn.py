@@ -30,7 +30,7 @@ START, GOAL, TIME_LIMIT = (-2.25, 3.0, math.pi / 2), (-2.25, 13.0), 100.0
 HORIZONS = (0.4, 0.6, 0.8, 1.0, 1.2, 1.6, 2.0, 2.5, 3.0, 4.0)
 PADDINGS = (0.0, 0.01, 0.02, 0.03, 0.05, 0.08)
 MIN_POINTS = (1, 3, 6)
-BEST_KNOWN = Tuning(4.0, 0.01, 1)
+BEST_KNOWN = Tuning(4.0, 0.02, 3)
 """The sweep's winner on the worlds in docs/performance.md. If it crashes, the sweep runs again."""
 STALLED = 3.0
 """To shortlist tunings, a run ends after this many seconds without headway. Results never do."""

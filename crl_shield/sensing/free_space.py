@@ -14,8 +14,9 @@ from crl_shield.messages import Pose
 from crl_shield.safety import convex, hazards
 from crl_shield.safety.check import distance
 from crl_shield.safety.hazards import CREEP, Kind
+from crl_shield.sensing.health import NARROW
 from crl_shield.sensing.motion import MAX_DRIFT
-from crl_shield.sensing.views import BLIND, SILENT, Plain, View, direction
+from crl_shield.sensing.views import BLIND, SILENT, Plain, View, direction, runs
 
 SIZE, WINDOW = 384, 96
 """The cells along each side of the map, and the most that are used on each side of the robot."""
@@ -73,7 +74,8 @@ class FreeSpace:
         elif self.lane:
             self._leave_lane(grid, base, footprint.max(axis=0))
         window = min(math.ceil(horizon / self.cell), WINDOW)
-        return _update(grid, tuple(view), farthest, base, footprint, window, surfaces, forgotten)
+        edge = _update(grid, tuple(view), farthest, base, footprint, window, surfaces, forgotten)
+        return _with_dead_sectors(edge, tuple(view), base, footprint, margin + self.cell)
 
     def _follow(self, base: Pose) -> None:
         """Roll the map on, so that the window stays inside it."""
@@ -190,6 +192,32 @@ def _update(
             found[count, hazards.TOLERATES], found[count, hazards.KIND] = CREEP * creep, kind
             count += 1
     return found[:count]
+
+
+@njit(cache=True)
+def _with_dead_sectors(
+    edge: np.ndarray, now: Plain, base: Pose, footprint: np.ndarray, spare: float
+) -> np.ndarray:
+    """The edge, and a doubt wherever a wide dead sector lies across the way ahead or behind.
+
+    The map does not vouch for such a sector: its beams may have passed for working while the map
+    was made, and nothing there corrects the pose. The doubt leaves room to turn on the spot.
+    """
+    view, x, y, first = now
+    step, away = math.tau / len(view), footprint.max() + spare
+    left, right = footprint[:, convex.LEFT].max(), footprint[:, convex.RIGHT].max()
+    cos, sin = math.cos(base[2]), math.sin(base[2])
+    for start, length in runs(view == SILENT):
+        for along in (away, -away):
+            for across in np.linspace(-right, left, 9 * (length * step > NARROW)):
+                px, py = base[0] + cos * along - sin * across, base[1] + sin * along + cos * across
+                if (direction(px - x, py - y, first, len(view)) - start) % len(view) < length:
+                    doubt = np.zeros((1, hazards.COLUMNS))
+                    doubt[0, hazards.X], doubt[0, hazards.Y] = px, py
+                    doubt[0, hazards.PADDED], doubt[0, hazards.TOLERATES] = 1, CREEP
+                    doubt[0, hazards.KIND] = Kind.DEAD_SECTOR.value
+                    edge = np.vstack((edge, doubt))
+    return edge
 
 
 @njit(cache=True)

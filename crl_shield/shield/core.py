@@ -106,10 +106,11 @@ class Shield:
 
     def odometry(self, now: float, odometry: Odometry) -> None:
         self._clock(now)
-        state = self._state
+        state, frame = self._state, self._state.surroundings.motion.frame
         continuous = state.surroundings.odometry(now, Odometry._make(map(float, odometry)))
         if continuous is None:
             return
+        state.escape.follow_odometry(frame, state.surroundings.motion.frame)
         if not continuous:
             state.watch.command = None
         self._note(state.watch.measured(state.surroundings.motion))

@@ -8,6 +8,9 @@ gives up the pad and keeps a clearance of its own instead:
   clearances. This lets the robot slide along a wall, and needs averaged scans.
 
 An escape begins anew, with a new allowance, only once the robot has been clear of its pad.
+
+Its own history is kept in the odometry's frame. Fitting scans makes the steady frame jump by a
+centimetre, which would pass for room.
 """
 
 import math
@@ -16,10 +19,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from crl_shield.messages import Pose, compose, seen_from
+from crl_shield.messages import Pose, compose, place, relative, seen_from
 from crl_shield.safety import convex
 from crl_shield.safety.hazards import COLUMNS, CREEP, KIND, PADDED, RADIUS, TOLERATES, Kind, still
 from crl_shield.sensing import averaging, surfaces
+from crl_shield.sensing.motion import Motion
 from crl_shield.sensing.surroundings import Surroundings
 from crl_shield.sensing.tracker import LidarTracker
 
@@ -38,7 +42,7 @@ STRETCH = 0.12
 @dataclass
 class Escape:
     start: Pose | None = None
-    """Where the escape began; None while the robot is not cramped."""
+    """Where the escape began, by odometry; None while the robot is not cramped."""
     floor: float = math.inf
     """The clearance for sliding along a surface, once it has been measured, m."""
     scans: dict[int, deque[tuple[float, float, np.ndarray]]] = field(default_factory=dict)
@@ -56,17 +60,18 @@ class Escape:
             self.start, self.floor, self.scans = None, math.inf, {}
             return hazards
         depth = MOST
+        if any(around.motion.slip):
+            self.scans = {}  # odometry may have misplaced them
         for lidar in around.lidars:
-            close, scans = self._averaged(
-                close, lidar, around.motion.travelled, pose, parts, margin
-            )
+            close, scans = self._averaged(close, lidar, around.motion, now, parts, margin)
             depth = min(depth, scans)
         gaps, pad = _gaps(close, pose, parts), SLOW_PAD * margin + close[:, RADIUS]
         if self.start is None or (depth >= ENOUGH and (gaps > pad).all()):
-            self.start, self.floor = pose, math.inf
+            self.start, self.floor = around.motion.reported(now), math.inf
+        start = compose(around.motion.frame, self.start)
 
         # A surface that has appeared where the robot stood at first must not be driven into.
-        keep = np.maximum(_gaps(close, self.start, parts), np.minimum(gaps, ALLOWANCE)) - ALLOWANCE
+        keep = np.maximum(_gaps(close, start, parts), np.minimum(gaps, ALLOWANCE)) - ALLOWANCE
         returned = close[:, KIND] == Kind.OBSTACLE
         if depth >= ENOUGH and returned.any():
             if self.floor == math.inf:
@@ -78,28 +83,36 @@ class Escape:
         close[:, TOLERATES] = CREEP
         return np.vstack([hazards[~near], close, slow])
 
+    def follow_odometry(self, before: Pose, after: Pose) -> None:
+        """Given `Motion.frame` before and after a reading. They differ if odometry was reset."""
+        if self.start is not None and after != before:
+            self.start, self.scans = relative(after, compose(before, self.start)), {}
+
     def _averaged(
         self,
         close: np.ndarray,
         lidar: LidarTracker,
-        travelled: float,
-        pose: Pose,
+        motion: Motion,
+        now: float,
         parts: np.ndarray,
         margin: float,
     ) -> tuple[np.ndarray, int]:
         """`close` with this lidar's averages in place of its returns, and the scans behind them."""
         scans, points = self.scans.setdefault(lidar.index, deque(maxlen=MOST)), lidar.points
+        pose, travelled = motion.pose(now), motion.travelled
         if not scans or scans[-1][0] != lidar.viewed:
             new = points[:, surfaces.TIME] == lidar.viewed
             new = points[new & (points[:, surfaces.EVIDENCE] == surfaces.BELIEVED), :2]
-            scans.append((lidar.viewed, travelled, new[_near(new, pose, parts, margin + NEAR)]))
+            new = new[_near(new, pose, parts, margin + NEAR)]
+            scans.append((lidar.viewed, travelled, seen_from(motion.frame, new)))
         while scans and scans[0][1] < travelled - STRETCH:
             scans.popleft()
         if len(scans) < FEW:
             return close, len(scans)
         x, y, _ = compose(pose, (*lidar.placement[:2], 0.0))
         noise = lidar.lidar.noise
-        means, counts = averaging.average(np.vstack([scan[2] for scan in scans]), x, y, noise)
+        returns = place(np.array([motion.frame]), np.vstack([scan[2] for scan in scans]))
+        means, counts = averaging.average(returns, x, y, noise)
         same = averaging.explained(close[:, :2].copy(), x, y, noise, means, counts)
         same &= close[:, KIND] == Kind.OBSTACLE
         averages = still(means[counts > 0], 0.0, Kind.OBSTACLE)

@@ -7,7 +7,7 @@ import pytest
 from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 
 from crl_shield import Reason
-from crl_shield.messages import Odometry, place
+from crl_shield.messages import Odometry, compose, place
 from crl_shield.shield.escape import ALLOWANCE
 from crl_shield.sim.world import box, cylinder
 
@@ -49,6 +49,16 @@ def test_an_escape_has_one_allowance_however_long_a_controller_nags():
     assert -0.001 < scene.pose[0] <= ALLOWANCE
     obey(scene, (-0.3, 0), 2)
     assert scene.pose[0] < -0.3 and not scene.shield.status().escaping
+
+
+def test_a_wrong_fit_of_the_scans_makes_no_room_for_an_escape():
+    scene = Scene(wall(0.012)).sense()
+    obey(scene, (0, 0), 2)
+    for _ in range(6):
+        motion = scene.shield._state.surroundings.motion
+        motion.frame = compose(motion.frame, (-0.008, 0.0, 0.0))
+        obey(scene, (0.05, 0), 1)
+    assert scene.pose[0] <= ALLOWANCE + 0.001
 
 
 def test_sliding_along_a_wall_does_not_excuse_a_post_ahead():

@@ -10,8 +10,10 @@ import yaml
 from specks import laps
 
 from crl_shield import Reason, Shield
+from crl_shield.evidence.certify import ALL_FAULTS, Examiner, Job
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Mount, load_profile
+from crl_shield.shield.tables import load_barrier
 from crl_shield.sim.faults import Fault, fault_names
 from crl_shield.sim.loop import drive
 from crl_shield.sim.physics import Dynamics
@@ -168,6 +170,15 @@ def test_the_scans_correct_what_encoders_get_wrong():
         abs(math.remainder(p[2] - run.sim.truth.yaw, math.tau)) for p in (steady, run.sim.odometry)
     ]
     assert errors[0] < 0.08 and errors[1] > 0.5
+
+
+@pytest.mark.parametrize("number", [331, 2506])
+def test_the_map_does_not_vouch_for_a_wide_dead_sector(number):
+    """A filtered lidar and slipping encoders, flat out at what has slid into the sector."""
+    profile = load_profile("jackal")
+    examiner = Examiner(profile, load_barrier(profile, None), "mixed", 6003, ALL_FAULTS)
+    episode = examiner.run(Job(number))
+    assert not episode.damaged and episode.distance > 0.3
 
 
 # Sensors that used to freeze or jerk the robot

@@ -51,12 +51,14 @@ def test_an_escape_has_one_allowance_however_long_a_controller_nags():
     assert scene.pose[0] < -0.3 and not scene.shield.status().escaping
 
 
-def test_a_wrong_fit_of_the_scans_makes_no_room_for_an_escape():
+@pytest.mark.parametrize("slip", [0.0, -0.01])
+def test_a_wrong_fit_of_the_scans_makes_no_room_for_an_escape(slip):
     scene = Scene(wall(0.012)).sense()
     obey(scene, (0, 0), 2)
     for _ in range(6):
         motion = scene.shield._state.surroundings.motion
         motion.frame = compose(motion.frame, (-0.008, 0.0, 0.0))
+        motion.slip, motion.slip_seen, motion.slip_ends = (slip, 0, 0), scene.now, scene.now + 0.2
         obey(scene, (0.05, 0), 1)
     assert scene.pose[0] <= ALLOWANCE + 0.001
 

@@ -15,7 +15,7 @@ from crl_shield.decision import Decision
 from crl_shield.messages import Pose, Scan, relative
 from crl_shield.safety import convex
 from crl_shield.shield.core import Shield
-from crl_shield.shield.status import Scene
+from crl_shield.shield.scene import Scene
 
 MOMENTS, BEAMS, GAPS = 4000, 360, 500
 IDLE, PASSED, FAULT, INTERVENED, DAMAGE = range(5)

@@ -19,10 +19,11 @@ from crl_shield.sensing.motion import FRESH
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.gate import BRAKE, decide
 from crl_shield.shield.learning import Contact, explain, learn_contact, learn_stop
+from crl_shield.shield.scene import Scene
 from crl_shield.shield.selector import NearestCommand, Selector
 from crl_shield.shield.situation import Situation
 from crl_shield.shield.state import State
-from crl_shield.shield.status import Latches, Scene, Status
+from crl_shield.shield.status import Latches, Status
 from crl_shield.shield.stops import Stop
 from crl_shield.shield.tables import compile_tables, load_barrier, outline_of
 from crl_shield.shield.warm_up import warm_up

@@ -178,7 +178,7 @@ def test_a_saved_barrier_goes_on_learning_where_it_was(tmp_path):
     assert loaded.minimal_budget.ravel().tolist() == [0, 0, 0, 1]
     loaded.update(2, 0, 3, 1)
     assert loaded.minimal_budget.ravel().tolist() == [2, 2, 2, 1]
-    with pytest.raises(InputError, match="of kind 'tabular', not 'envelope'"):
+    with pytest.raises(InputError, match="of kind 'tabular', not 'tubes'"):
         TubeBarrier.load(path)
 
 

@@ -144,6 +144,7 @@ class Safety:
     steer: bool = setting(
         "a replacement may steer; if not, speed and turn rate can only shrink", True
     )
+    people: bool = setting("people may be about; if not, everything is taken to stand still", True)
 
     @property
     def hold(self) -> float:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numba import njit
@@ -21,10 +22,12 @@ class SimulatedLidar:
         self._first = -math.pi if all_round else -lidar.fov / 2
         angles = self._first + self._increment * np.arange(lidar.beams)
         self._beams = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        self.struck = np.full(lidar.beams, -1)
+        """Per beam of the last scan, the index of the obstacle that it ended on, or −1."""
 
     def scan(self, world: World, base: Pose, stamp: float, rng: np.random.Generator) -> Scan:
         """With every beam taken at once."""
-        return self.sweep(world, np.array([base], float), stamp, 0.0, rng)
+        return self.sweep([world.obstacles], np.array([base], float), stamp, 0.0, rng)
 
     @property
     def duration(self) -> float:
@@ -33,13 +36,16 @@ class SimulatedLidar:
 
     def sweep(
         self,
-        world: World,
+        obstacles: Sequence[np.ndarray],
         bases: np.ndarray,
         stamp: float,
         duration: float,
         rng: np.random.Generator,
     ) -> Scan:
-        """An equal share of the beams is taken from each of the robot's (n, 3) poses in turn."""
+        """An equal share of the beams is taken at each of n moments in turn.
+
+        Each moment has its `obstacles`, and its row in the robot's (n, 3) poses.
+        """
         lidar = self._lidar
         *mount, sense = lidar.placement
         edges = (
@@ -49,15 +55,18 @@ class SimulatedLidar:
         )
         parts = [
             _cast(
-                world.obstacles,
+                things,
                 *compose(base, (mount[0], mount[1], mount[2])),
                 sense,
                 self._beams[start:end],
                 self._first + start * self._increment,
                 self._increment,
                 lidar.range_max,
+                self.struck[start:end],
             )
-            for base, (start, end) in zip(bases.tolist(), itertools.pairwise(edges), strict=True)
+            for things, base, (start, end) in zip(
+                obstacles, bases.tolist(), itertools.pairwise(edges), strict=True
+            )
         ]
         ranges = np.concatenate(parts)
         limits = lidar.range_min, lidar.range_max
@@ -98,11 +107,13 @@ def _cast(
     first: float,
     increment: float,
     reach: float,
+    struck: np.ndarray,
 ) -> np.ndarray:
     """Exact ranges. Each obstacle is tested only against the beams that cross its outer circle."""
     count = len(beams)
     ranges = np.full(count, np.inf, np.float32)
-    for o in obstacles:
+    struck[:] = -1
+    for index, o in enumerate(obstacles):
         dx, dy = o[X] - x, o[Y] - y
         size = math.sqrt(o[HALF_X] ** 2 + o[HALF_Y] ** 2) + o[RADIUS]
         distance = math.sqrt(dx * dx + dy * dy)
@@ -130,6 +141,6 @@ def _cast(
                     if abs(ux) < 1e-9:
                         mx, hx = 0.0, (np.inf if abs(px) <= o[HALF_X] else -1.0)
                     enter, leave = max(mx - hx, my - hy), min(mx + hx, my + hy)
-                if enter <= leave and leave > 0:
-                    ranges[i] = min(ranges[i], max(enter, 0.0))
+                if enter <= leave and leave > 0 and enter < ranges[i]:
+                    ranges[i], struck[i] = max(enter, 0.0), index
     return ranges

@@ -80,6 +80,7 @@ class Physics:
         self._world = world
         self._bodies: dict[int, int] = {}
         self._posts: dict[float, int] = {}
+        self._shown: list[int] = []
         self._centre = (math.inf, math.inf)
         self._speeds = self._wanted = [0.0] * len(self._wheels)
         self._turn_wheels(self._speeds)
@@ -204,6 +205,10 @@ class Physics:
 
     def touches(self, x: float, y: float, radius: float) -> bool:
         """Whether a post that stood at (x, y) would damage the robot."""
+        return self.gap(x, y, radius, reach=0.0)[0] <= 0
+
+    def gap(self, x: float, y: float, radius: float, reach: float = 100.0) -> tuple[float, complex]:
+        """From the robot to a post that stood at (x, y): the distance in m, and the direction."""
         if radius not in self._posts:
             self._posts[radius] = self._bullet.createCollisionShape(
                 pybullet.GEOM_CAPSULE, radius=radius, height=HEIGHT
@@ -211,8 +216,26 @@ class Physics:
         points = self._bullet.getClosestPoints(
             self._robot,
             -1,
-            0.0,
+            reach,
             collisionShapeB=self._posts[radius],
             collisionShapePositionB=(x, y, HEIGHT / 2),
         )
-        return any(point[8] <= 0 for point in points)
+        distance, normal = min(((p[8], p[7]) for p in points), default=(math.inf, (0, 0, 0)))
+        return distance, -complex(*normal[:2])
+
+    def rim_speed(self, state: Odometry) -> float:
+        """A bound on the speed of the robot's fastest point, m/s."""
+        return math.hypot(state.linear, state.lateral) + self.radius * abs(state.angular)
+
+    def show(self, places: np.ndarray, radius: float) -> None:
+        """In the window, draw a cylinder that nothing collides with at each of these x + iy."""
+        if not self._gui:
+            return
+        while len(self._shown) < len(places):
+            shape = self._bullet.createVisualShape(
+                pybullet.GEOM_CYLINDER, radius=radius, length=HEIGHT, rgbaColor=(1, 0.5, 0, 1)
+            )
+            self._shown.append(self._bullet.createMultiBody(0, baseVisualShapeIndex=shape))
+        for body, place in zip(self._shown, places.tolist(), strict=True):
+            position = place.real, place.imag, HEIGHT / 2
+            self._bullet.resetBasePositionAndOrientation(body, position, (0, 0, 0, 1))

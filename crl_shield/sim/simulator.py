@@ -14,19 +14,21 @@ from crl_shield.messages import Odometry, Scan, compose, relative
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.urdf import extents, read_urdf
 from crl_shield.safety.convex import NORMALS
+from crl_shield.sim.contacts import APART, Contact, Movers, Referee
 from crl_shield.sim.faults import Fault, FaultyDrivers
 from crl_shield.sim.lidar import NO_RETURN, SimulatedLidar
 from crl_shield.sim.physics import RATE, Dynamics, Physics
-from crl_shield.sim.world import World
+from crl_shield.sim.walkers import Walkers
+from crl_shield.sim.world import World, X, Y, cylinder
 
-APART = RATE // 4
-"""Contacts count as separate damage after this many steps without any."""
+STRIDE = RATE // 40
+"""While nobody is near the robot, people move on once in this many steps, and for each scan."""
 SLICES = 24
 """A spinning lidar's scan is cast from this many poses."""
 
 
 class Damage(NamedTuple):
-    """The robot has begun to touch something."""
+    """The robot has begun to touch a thing, or a person against the rule."""
 
     stamp: float
 
@@ -59,7 +61,12 @@ class Simulator:
 
     @property
     def touching(self) -> bool:
-        return self._steps - self._touched < APART
+        return self._steps - self._touched < APART * RATE
+
+    @property
+    def contacts(self) -> list[Contact]:
+        """With people, since the reset. Those that break the rule count as `damage` too."""
+        return self.referee.contacts if self.referee else []
 
     def reset(
         self,
@@ -70,25 +77,36 @@ class Simulator:
         time: float = 1.0,
         scans: bool = True,
         faults: Sequence[Fault] = (),
+        movers: Movers | None = None,
     ) -> None:
-        """Start at rest in `world`, with odometry at its origin. `rng` decides all that follows."""
+        """Start at rest in `world`, with odometry at its origin. `rng` decides all that follows.
+
+        `movers` take the place of the world's walkers.
+        """
         self.world, self._rng = world, rng
         self.dynamics = dynamics or Dynamics.draw(self.profile.conditions, rng)
         self.physics.reset(world, self.dynamics)
         self.truth = self.physics.state()
         self.odometry = Odometry(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, time)
-        self.scan = self._lidars[0].scan(world, world.start, time, rng)
+        if movers is None and world.walkers:
+            movers = Walkers(world, self.physics.radius)
+        self.referee = Referee(movers, self.physics, time) if movers else None
+        """None where there is nobody."""
+        self._trail = deque([(time, *self.truth[:3])], maxlen=RATE)
+        self._legs = deque([movers.legs().ravel()] if movers else [], maxlen=RATE)
+        """Where the people's legs were at each moment of the trail."""
+        start = np.array([world.start], float)
+        self.scan = self._lidars[0].sweep(self._obstacles(np.array([time])), start, time, 0.0, rng)
         self.scans = [self.scan]
         """The latest of each lidar that has reported."""
         self.distance, self.damage = 0.0, 0
-        self._start, self._steps, self._touched = time, 0, -APART
+        self._start, self._steps, self._touched = time, 0, -RATE
         self.impact = 0.0
         """The speed of the robot's rim just before its last damage, m/s."""
         self._faults = {fault.name for fault in faults}
         self._drivers = FaultyDrivers(faults, time, rng)
         self._under_way: list[tuple[float, int, Message]] = []
         self._numbers, self._latest = itertools.count(), dict[object, float]()
-        self._trail = deque([(time, *self.truth[:3])], maxlen=RATE)
         self._wheels = (0.0, 0.0)
         self._in_flight: deque[tuple[int, float, float]] = deque()
         rates = [self.profile.odometry.rate, *(lidar.rate for lidar in self.profile.lidar if scans)]
@@ -110,6 +128,7 @@ class Simulator:
     def arrivals(self, seconds: float) -> list[tuple[float, Message]]:
         """The same, each with the time of its arrival."""
         in_flight, step, due = self._in_flight, self.physics.step, min(self._due)
+        referee = self.referee
         for _ in range(round(seconds * RATE)):
             while in_flight and in_flight[0][0] <= self._steps:
                 self.physics.drive(*in_flight.popleft()[1:])
@@ -117,13 +136,11 @@ class Simulator:
             self._steps += 1
             if touched:
                 if not self.touching:
-                    self.damage += 1
-                    truth, radius = self.truth, self.physics.radius
-                    self.impact = math.hypot(truth.linear, truth.lateral) + radius * abs(
-                        truth.angular
-                    )
-                    self._send("damage", (Damage(self.time), 0.0))
+                    self._damaged(self.physics.rim_speed(self.truth))
                 self._touched = self._steps
+            if referee and (referee.near or self._steps % STRIDE == 0 or self._steps >= due):
+                for contact in referee.advance(self.time, self.physics.state()):
+                    self._damaged(contact.speed)
             if self._steps >= due:
                 self._sense()
                 due = min(self._due)
@@ -133,6 +150,10 @@ class Simulator:
             arrived.append((time, message))
         return arrived
 
+    def _damaged(self, speed: float) -> None:
+        self.damage, self.impact, self._touched = self.damage + 1, speed, self._steps
+        self._send("damage", (Damage(self.time), 0.0))
+
     def _send(self, sensor: object, sent: tuple[Message, float] | None) -> None:
         if sent:  # none overtakes an earlier one of its sensor
             self._latest[sensor] = max(self.time + sent[1], self._latest.get(sensor, -math.inf))
@@ -141,6 +162,9 @@ class Simulator:
     def _sense(self) -> None:
         state = self.physics.state()
         self._trail.append((self.time, *state[:3]))
+        if self.referee:
+            self._legs.append(self.referee.movers.legs().ravel())
+            self.physics.show(self._legs[-1], self.referee.movers.leg_radius)
         for sensor, due in enumerate(self._due):
             if self._steps < due:
                 continue
@@ -158,13 +182,34 @@ class Simulator:
             times, x, y, yaw = np.array(self._trail).T
             taken = self.time - lidar.duration * (np.arange(SLICES)[::-1] + 0.5) / SLICES
             poses = np.column_stack([np.interp(taken, times, c) for c in (x, y, np.unwrap(yaw))])
-            stamp = self.time - lidar.duration
-            self.scan = lidar.sweep(self.world, poses, stamp, lidar.duration, self._rng)
+            duration = lidar.duration
         else:
-            self.scan = lidar.scan(self.world, state[:3], self.time, self._rng)
+            taken, poses, duration = np.array([self.time]), np.array([state[:3]]), 0.0
+        stamp = self.time - duration
+        self.scan = lidar.sweep(self._obstacles(taken), poses, stamp, duration, self._rng)
         self.scans = [self.scan, *(s for s in self.scans if s.lidar != index)]
         nothing = NO_RETURN[self.profile.lidar[index].no_return]
-        self._send(index, self._drivers.scan(self.time, self.scan, nothing, self._rooms[index]))
+        sent = self._drivers.scan(self.time, self.scan, nothing, self._rooms[index])
+        self._send(index, sent)
+        if self.referee and sent:
+            ranges, legs = self.scan.ranges, lidar.struck - len(self.world.obstacles)
+            true = (legs >= 0) & (ranges > 0) & (ranges < np.inf) & (sent[0].ranges == ranges)
+            each = len(self._legs[-1]) // len(self.referee.movers.places)
+            self.referee.scanned(index, legs[true] // each)
+
+    def _obstacles(self, times: np.ndarray) -> list[np.ndarray]:
+        """What a lidar can see at each of these recent times: the things, and then the legs."""
+        if not self.referee:
+            return [self.world.obstacles] * len(times)
+        legs = self._legs[-1][None]
+        if len(times) > 1:
+            known = [moment[0] for moment in self._trail]
+            legs = np.array([np.interp(times, known, leg) for leg in np.array(self._legs).T]).T
+        things, radius = self.world.obstacles, self.referee.movers.leg_radius
+        seen = np.empty((len(times), len(things) + legs.shape[1], things.shape[1]))
+        seen[:, : len(things)], seen[:, len(things) :] = things, cylinder(0, 0, radius)
+        seen[:, len(things) :, X], seen[:, len(things) :, Y] = legs.real, legs.imag
+        return list(seen)
 
     def _measure_motion(self, state: Odometry) -> Odometry:
         """Of the real motion, slip included, or else of the wheels. It is noisy, and drifts."""

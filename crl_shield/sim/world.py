@@ -1,6 +1,8 @@
-"""A world: upright cylinders and boxes on a flat floor, and where the robot starts."""
+"""A world: upright cylinders and boxes on a flat floor, people, and where the robot starts."""
 
+import math
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,10 +32,35 @@ def walls(length: float, width: float) -> list[tuple[float, ...]]:
     ]
 
 
+class Errand(NamedTuple):
+    """A walk to (x, y), at `speed` m/s. The other three come before it, in their order."""
+
+    x: float
+    y: float
+    speed: float
+    wait: float = 0.0
+    """Stand for this long, s."""
+    cue: float = math.inf
+    """Stand until the robot is this near to (x, y), m."""
+    follow: float = 0.0
+    """Follow the robot for this long, s."""
+
+
+class Walker(NamedTuple):
+    """Someone who starts at (x, y), and runs the same errands over and over."""
+
+    x: float
+    y: float
+    errands: tuple[Errand, ...]
+    heeds: bool = False
+    """Whether they steer round the robot."""
+
+
 @dataclass(frozen=True, eq=False)
 class World:
     obstacles: np.ndarray = field(default_factory=lambda: np.empty((0, 7)))
     start: Pose = (0.0, 0.0, 0.0)
+    walkers: tuple[Walker, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "obstacles", np.array(self.obstacles, float).reshape(-1, 7))

@@ -1,4 +1,4 @@
-"""Seeded worlds: rooms, corridors, thin posts, and map_server maps."""
+"""Seeded worlds: rooms, corridors, thin posts, crowds, and map_server maps."""
 
 import hashlib
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from crl_shield.messages import Pose
 from crl_shield.navigation.maps import Floor, read_map
+from crl_shield.sim.crowd import crowd, has_room
 from crl_shield.sim.maps import draw_floor, load_map
 from crl_shield.sim.world import World, box, cylinder, walls
 from crl_shield.support.errors import InputError
@@ -61,6 +62,12 @@ def _enclosed(things: Obstacles, size: np.ndarray, rng: Generator, radius: float
 
 
 GENERATED: dict[str, WorldMaker] = {"room": room, "corridor": corridor, "posts": posts}
+"""The worlds in which nothing moves."""
+NAMED: dict[str, WorldMaker] = {
+    **GENERATED,
+    "mixed": lambda rng, radius: [*GENERATED.values()][rng.integers(len(GENERATED))](rng, radius),
+    "crowd": lambda rng, radius: crowd(rng, radius + START_ROOM),
+}
 
 
 def read_start(text: str) -> Pose | None:
@@ -78,7 +85,7 @@ def read_start(text: str) -> Pose | None:
 
 
 def world_maker(name: str | Path, start: Pose | None = None) -> WorldMaker:
-    """A kind of generated world by name, `mixed` for any of them, or a map by its YAML file."""
+    """A kind of generated world by name, or a map by its YAML file."""
     if start:
         anywhere = world_maker(name)
 
@@ -86,16 +93,15 @@ def world_maker(name: str | Path, start: Pose | None = None) -> WorldMaker:
             world = replace(anywhere(rng, radius), start=start)
             if world.distances(*start[:2]).min() < radius:
                 raise InputError(f"start: the robot does not fit at {start[:2]}")
-            return world
+            apart = [w for w in world.walkers if has_room(world, complex(w.x, w.y), radius)]
+            return replace(world, walkers=tuple(apart))
 
         return at_start
-    if name == "mixed":
-        return lambda rng, radius: [*GENERATED.values()][rng.integers(len(GENERATED))](rng, radius)
-    if name in GENERATED:
-        return GENERATED[str(name)]
+    if name in NAMED:
+        return NAMED[str(name)]
     path = Path(name).expanduser()
     if not path.is_file():
-        kinds = ", ".join([*GENERATED, "mixed"])
+        kinds = ", ".join(NAMED)
         raise InputError(f"world {str(name)!r} is neither a map's YAML file nor one of {kinds}")
     world, places = load_map(path)
     return lambda rng, radius: world.started_at(
@@ -105,7 +111,7 @@ def world_maker(name: str | Path, start: Pose | None = None) -> WorldMaker:
 
 def floor_of(name: str | Path, world: World, walls_only: bool = False) -> Floor:
     """The map of a world that `world_maker(name)` has made."""
-    if name == "mixed" or name in GENERATED:
+    if name in NAMED:
         return draw_floor(world, walls_only)
     return read_map(Path(name).expanduser())
 

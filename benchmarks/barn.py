@@ -1,5 +1,6 @@
-"""A blind path follower in the BARN worlds: unfiltered, behind the shield, and behind a
-reimplementation of Nav2's approach rule at its defaults and at its best zero-crash tuning."""
+"""A blind path follower in the BARN worlds: unfiltered, behind the shield with and without
+`people`, and behind a reimplementation of Nav2's approach rule at its defaults and at its best
+zero-crash tuning."""
 
 import argparse
 import io
@@ -20,7 +21,7 @@ from approach import Approach, Tuning
 
 from crl_shield.evidence.workers import MakeWorker, RunOptions, WorkerPool
 from crl_shield.messages import Odometry, Scan
-from crl_shield.robot.profile import load_profile
+from crl_shield.robot.profile import Profile, load_profile
 from crl_shield.shield.core import Shield
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
@@ -73,6 +74,18 @@ def _course(number: int, sdf: bytes, cells: bytes) -> Course:
     return Course(number, world, np.interp(np.arange(0, along[-1], 0.01), along, corners))
 
 
+def without_people(profile: Profile) -> Profile:
+    return replace(profile, shield=replace(profile.shield, people=False))
+
+
+def aim_at(sim: Simulator, point: complex) -> tuple[float, float]:
+    """The command of a follower that knows where it is, and never looks at the lidar."""
+    (x, y, yaw), limits = sim.truth[:3], sim.profile.limits
+    error = math.remainder(math.atan2(point.imag - y, point.real - x) - yaw, math.tau)
+    turn = min(max(2.5 * error, -limits.angular), limits.angular)
+    return limits.linear * max(math.cos(error), 0) ** 4, turn
+
+
 class Runner:
     def __init__(self, courses: list[Course], seed: int) -> None:
         profile = load_profile("jackal")
@@ -80,6 +93,7 @@ class Runner:
         self._sim = Simulator(profile)
         self._shields = {
             "shield": Shield(profile, learning=False),
+            "shield_no_people": Shield(without_people(profile), learning=False),
             "shield_no_steer": Shield(slowing, learning=False),
         }
         self._courses, self._seed = courses, seed
@@ -110,14 +124,9 @@ class Runner:
     def _follow(
         self, path: np.ndarray, now: float, odometry: Odometry, scan: Scan
     ) -> tuple[float, float]:
-        """Aim 0.5 m ahead on the path. It knows where it is, and never looks at the lidar."""
-        x, y, yaw = self._sim.truth[:3]
-        offsets = path - complex(x, y)
-        aim = offsets[min(np.abs(offsets).argmin() + 50, len(path) - 1)]
-        error = math.remainder(math.atan2(aim.imag, aim.real) - yaw, math.tau)
-        limits = self._sim.profile.limits
-        turn = min(max(2.5 * error, -limits.angular), limits.angular)
-        return limits.linear * max(math.cos(error), 0) ** 4, turn
+        """Aim 0.5 m ahead on the path."""
+        nearest = np.abs(path - complex(*self._sim.truth[:2])).argmin()
+        return aim_at(self._sim, path[min(nearest + 50, len(path) - 1)])
 
 
 class Screener(Runner):
@@ -173,7 +182,7 @@ def main() -> None:
     args = parser.parse_args()
 
     courses = load_courses(args.folder)
-    kinds = {name: name for name in ("shield", "shield_no_steer", "none")}
+    kinds = {name: name for name in ("shield", "shield_no_people", "shield_no_steer", "none")}
     kinds["approach_default"] = Tuning()
     runs = {name: run_all(courses, args.seed, kind) for name, kind in kinds.items()}
     tuning, runs["approach_tuned"] = BEST_KNOWN, run_all(courses, args.seed, BEST_KNOWN)

@@ -49,6 +49,11 @@ class Fault(NamedTuple):
     def between(self, least: float, most: float) -> float:
         return least + self.size * (most - least)
 
+    @property
+    def dead_width(self) -> float:
+        """Of the sector that a fault among `HIDING` takes away, rad."""
+        return math.radians(self.between(30, 180))
+
 
 def fault_names(text: str) -> tuple[str, ...]:
     """From `all`, `none`, or names separated by commas."""
@@ -141,7 +146,7 @@ class FaultyDrivers:
             ranges[beams] = np.where(specks < there, specks, ranges[beams])
 
         if fault.name in HIDING:
-            ranges[sector(fault.between(30, 180))] = nothing
+            ranges[sector(math.degrees(fault.dead_width))] = nothing
         elif fault.name == "short_sighted":
             ranges[ranges < scan.range_min + fault.between(0, 0.04)] = nothing
         elif fault.name == "error_codes":

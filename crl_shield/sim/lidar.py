@@ -134,6 +134,7 @@ def _cast(
                     along = -px * ux - py * uy
                     half_chord = math.sqrt(max(o[RADIUS] ** 2 - distance**2 + along**2, 0.0))
                     enter, leave = along - half_chord, along + half_chord
+                    enter = enter if enter > 0 else leave  # from within, its far side
                 else:
                     mx, my, hx, hy = -px / ux, -py / uy, o[HALF_X] / abs(ux), o[HALF_Y] / abs(uy)
                     if abs(uy) < 1e-9:

@@ -14,10 +14,11 @@ from crl_shield.messages import Odometry, Scan, compose, relative
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.urdf import extents, read_urdf
 from crl_shield.safety.convex import NORMALS
-from crl_shield.sim.contacts import APART, Contact, Movers, Referee
+from crl_shield.sim.contacts import APART, Contact, Movers, Referee, in_base_frame
 from crl_shield.sim.faults import Fault, FaultyDrivers
 from crl_shield.sim.lidar import NO_RETURN, SimulatedLidar
 from crl_shield.sim.physics import RATE, Dynamics, Physics
+from crl_shield.sim.sight import Sight
 from crl_shield.sim.walkers import Walkers
 from crl_shield.sim.world import World, X, Y, cylinder
 
@@ -90,8 +91,11 @@ class Simulator:
         self.odometry = Odometry(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, time)
         if movers is None and world.walkers:
             movers = Walkers(world, self.physics.radius)
-        self.referee = Referee(movers, self.physics, time) if movers else None
+        self.referee: Referee | None = None
         """None where there is nobody."""
+        if movers:
+            sight = Sight(self.profile.lidar, faults, len(movers.places))
+            self.referee = Referee(movers, sight, self.physics, time)
         self._trail = deque([(time, *self.truth[:3])], maxlen=RATE)
         self._legs = deque([movers.legs().ravel()] if movers else [], maxlen=RATE)
         """Where the people's legs were at each moment of the trail."""
@@ -193,9 +197,10 @@ class Simulator:
         self._send(index, sent)
         if self.referee and sent:
             ranges, legs = self.scan.ranges, lidar.struck - len(self.world.obstacles)
-            true = (legs >= 0) & (ranges > 0) & (ranges < np.inf) & (sent[0].ranges == ranges)
-            each = len(self._legs[-1]) // len(self.referee.movers.places)
-            self.referee.scanned(index, legs[true] // each)
+            returned = (ranges > 0) & (ranges < np.inf) & (sent[0].ranges == ranges)
+            places = in_base_frame(state, self.referee.movers.places)
+            people = np.where(returned, legs // (len(self._legs[-1]) // len(places)), -1)
+            self.referee.sight.scanned(self.time, self.scan, people, places)
 
     def _obstacles(self, times: np.ndarray) -> list[np.ndarray]:
         """What a lidar can see at each of these recent times: the things, and then the legs."""

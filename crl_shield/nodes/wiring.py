@@ -26,6 +26,11 @@ def full_name(namespace: str, name: str) -> str:
     return f"{namespace.rstrip('/')}/{name}"
 
 
+def guard_name(shield: str) -> str:
+    """The node that sends zeros when this shield dies. Both names are bare, or both full."""
+    return f"{shield}_guard"
+
+
 def graph_findings(node: Node, shield: str, links: list[Link]) -> list[Finding]:
     """`shield` is the shield node's full name."""
     findings = []
@@ -55,7 +60,8 @@ def graph_findings(node: Node, shield: str, links: list[Link]) -> list[Finding]:
                     )
                 )
         for peer in publishers if output else ():
-            if (who := full_name(peer.node_namespace, peer.node_name)) != shield:
+            who = full_name(peer.node_namespace, peer.node_name)
+            if who not in (shield, guard_name(shield)):
                 findings.append(
                     Finding(
                         "bypass",

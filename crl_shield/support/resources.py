@@ -18,3 +18,12 @@ def share() -> Path:
 
 def built_in_robots() -> list[str]:
     return sorted(profile.stem for profile in (share() / "config/robots").glob("*.yaml"))
+
+
+def real_robots() -> list[str]:
+    """The built-in robots again, with the topics and frames of their vendors' drivers."""
+    return sorted(f"real/{path.stem}" for path in (share() / "config/robots/real").glob("*.yaml"))
+
+
+def is_built_in(robot: str | Path) -> bool:
+    return robot in (*built_in_robots(), *real_robots())

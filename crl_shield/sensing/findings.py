@@ -25,7 +25,7 @@ MANY = 8
 def sensor_findings(around: Surroundings) -> list[Finding]:
     source, topic = around.profile.odometry, around.profile.topics.odom
     found = [*_timing(around.odometry_stream, topic, "odometry", source.rate, LATE)]
-    if around.stuck:
+    if around.was_stuck:
         detail = f"{topic} stays the same while the scans show the robot driving"
         fix = "restart its driver, or name another topic: `topics: {odom: NAME}`"
         found.append(Finding("stuck_odometry", detail, fix))

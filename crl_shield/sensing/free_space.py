@@ -75,7 +75,7 @@ class FreeSpace:
             self._leave_lane(grid, base, footprint.max(axis=0))
         window = min(math.ceil(horizon / self.cell), WINDOW)
         edge = _update(grid, tuple(view), farthest, base, footprint, window, surfaces, forgotten)
-        return _with_dead_sectors(edge, tuple(view), base, footprint, margin + self.cell)
+        return _with_dead_sectors(edge, tuple(view), base, footprint, margin + 2 * self.cell)
 
     def _follow(self, base: Pose) -> None:
         """Roll the map on, so that the window stays inside it."""

@@ -36,6 +36,8 @@ TURN_ERROR = 0.1, 0.4
 """The share of a turn that encoders get wrong: on two driven wheels, and with skid steering."""
 SKID_TIME = 0.08
 """Encoders may show a change of speed this much earlier than the robot makes it, s."""
+VEER = 0.15
+"""Wheels that spin or lock do so unevenly. A change of 1 m/s counts as a turn by this much, rad."""
 
 Error = tuple[float, float, float]
 """Of a pose: m behind, m ahead, and rad turned."""
@@ -186,18 +188,19 @@ class Motion:
         if now - self.confirmed_at <= TRUSTED:
             return behind, ahead, 0.0, turned
         # No scan has checked odometry since then, and it may come from the wheels alone.
-        later, driven, aside, speeds = now, 0.0, 0.0, []
+        later, driven, aside = now, 0.0, 0.0
+        slowest = fastest = latest = self.history[-1][1].linear
         for taken, reading in reversed(self.history):
             seconds, later = later - max(taken, self.confirmed_at + TRUSTED), taken
             if seconds < 0:
                 break
-            error = self.turn_error * abs(reading.angular) * seconds
+            change = max(slowest - reading.linear, reading.linear - fastest, 0.0)
+            slowest, fastest = min(slowest, reading.linear), max(fastest, reading.linear)
+            error = self.turn_error * (abs(reading.angular) * seconds + VEER * change)
             driven += abs(reading.linear) * seconds
             turned, aside = turned + error, aside + error * driven
-            speeds.append(reading.linear)
-        latest = self.history[-1][1].linear
-        behind += SKID_TIME * (latest - min(speeds, default=latest))
-        ahead += SKID_TIME * (max(speeds, default=latest) - latest)
+        behind += SKID_TIME * (latest - slowest)
+        ahead += SKID_TIME * (fastest - latest)
         return behind, ahead, aside, turned
 
     def unanswered(self, start: float, end: float) -> Error:

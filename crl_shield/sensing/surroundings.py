@@ -42,7 +42,10 @@ class Surroundings:
     seen: np.ndarray = field(default_factory=lambda: np.empty((0, COLUMNS)))
     """The hazards that the lidars have shown or left unseen, in the steady frame."""
     stuck: bool = False
-    """Odometry has stood still while the robot drove. This holds until it changes."""
+    """Odometry has stood still while the robot drove. This holds until it changes, or the
+    controller lets go for another try."""
+    was_stuck: bool = False
+    """The same, but only a change of odometry ends it."""
 
     def __post_init__(self) -> None:
         if self.seen.shape[1:] != (COLUMNS,) or self.marks.hazards.shape[1:] != (COLUMNS,):
@@ -76,7 +79,7 @@ class Surroundings:
             stream.silence = Reason.LATE_ODOMETRY
             return None
         if motion.last and odometry[:3] != motion.last[:3]:
-            self.stuck = False
+            self.stuck = self.was_stuck = False
         if jumped := motion.absorb_jump(taken, odometry, stream.gap):
             # It may have been carried. Surfaces stay, for some are too near to be seen again.
             self.marks.set([])
@@ -131,6 +134,7 @@ class Surroundings:
         if lidar.unreported > 1:
             # A robot that is carried or pushed is not stuck.
             self.stuck |= any(motion.unanswered(lidar.viewed - 1, lidar.viewed + FRESH))
+            self.was_stuck |= self.stuck
             lidar.unreported = 0.0
         base = motion.pose(now)
         solid = np.concatenate(

@@ -244,10 +244,13 @@ class LidarTracker:
 
     def _fitted(self, ranges: np.ndarray, mount: Pose, time: float, motion: Motion) -> View:
         """The view in the steady frame. If it does not lie on the reference, the robot slipped."""
-        view, reference = View(ranges, *compose(motion.pose(time), mount)), self.reference
+        base, reference = motion.pose(time), self.reference
+        view = View(ranges, *compose(base, mount))
         fitted, moved = matching.UNKNOWN, 0.0
         if reference and 0 < time - reference.time < 4 * REFERENCE_LASTS:
-            dx, dy, turn, fitted = matching.fit(tuple(view), reference.walls, reference.seen_from)
+            dx, dy, turn, fitted = matching.fit(
+                tuple(view), reference.walls, reference.seen_from, base[2]
+            )
             if moved := math.hypot(dx, dy) + abs(turn) / 2:
                 view = View(ranges, view.x + dx, view.y + dy, view.first + turn)
                 pose = compose(view[1:], relative(mount, (0.0, 0.0, 0.0)))
@@ -255,7 +258,7 @@ class LidarTracker:
                 motion.correct(time, pose, seconds, 1.5 * self.stream.gap)
                 reference.agreed = time
         self.lost = fitted == matching.DISAGREES
-        self._watch_odometry(time, moved if fitted == matching.AGREES else None, motion)
+        self._watch_odometry(time, moved, fitted == matching.AGREES, motion)
         if not (
             reference
             and math.dist(view[1:3], reference.seen_from[:2]) < REFERENCE_LASTS
@@ -266,17 +269,28 @@ class LidarTracker:
             self.reference = Reference(walls, view[1:], time, motion.travelled, time)
         return view
 
-    def _watch_odometry(self, time: float, moved: float | None, motion: Motion) -> None:
+    def _watch_odometry(self, time: float, moved: float, firm: bool, motion: Motion) -> None:
         """Add up the motion that odometry has not reported: what the fit has `moved` the robot by,
         or what it was told to drive, where the scene cannot tell and memory has to guard it."""
         if motion.changed_at > self.viewed:
             self.unreported = 0.0
-        elif moved is not None:  # one scan alone may have been fooled by a door
-            self.unreported += min(moved / STUCK, 0.6)
-        elif self._remembers_too_close():
+            return
+        self.unreported += min(moved / STUCK, 0.6)  # one scan alone may have been fooled by a door
+        if not firm:
             until = min(time, motion.history[-1][0]) + FRESH
             behind, ahead, turned = motion.unanswered(self.viewed, until)
-            self.unreported += (behind + ahead + motion.radius * turned) / MOVED
+            if self._remembers_too_close():
+                self.unreported += (behind + ahead + motion.radius * turned) / MOVED
+            else:
+                heading = motion.pose(time)[2]
+                for driven, way in (ahead, heading), (behind, heading + math.pi):
+                    self.unreported += driven / STUCK if driven and self._is_blind(way) else 0.0
+
+    def _is_blind(self, way: float) -> bool:
+        """Whether some directions within 45° of this one show nothing."""
+        ranges = self.view.ranges
+        angles = self.view.first + np.linspace(0, math.tau, len(ranges), endpoint=False)
+        return bool(np.isin(ranges[np.cos(angles - way) > 0.7], (views.BLIND, views.SILENT)).any())
 
     def _remembers_too_close(self) -> bool:
         x, y = self.points[:, surfaces.X] - self.view.x, self.points[:, surfaces.Y] - self.view.y

@@ -181,6 +181,18 @@ def test_the_map_does_not_vouch_for_a_wide_dead_sector(number):
     assert not episode.damaged and episode.distance > 0.3
 
 
+@pytest.mark.parametrize(
+    ("robot", "number"),
+    [("jackal", 1193), ("turtlebot3_burger", 2384), ("turtlebot3_burger", 2980)],
+)
+def test_a_pose_that_no_scan_has_borne_out_is_not_trusted(robot, number):
+    """Spinning wheels with late scans; and stuck odometry with a half-dead lidar."""
+    profile = load_profile(robot)
+    examiner = Examiner(profile, load_barrier(profile, None), "mixed", 6004, ALL_FAULTS)
+    episode = examiner.run(Job(number))
+    assert not episode.damaged and episode.distance > 0.3
+
+
 # Sensors that used to freeze or jerk the robot
 
 

@@ -4,7 +4,7 @@ A command may be sent if, along every stop tube T that it could lead to, the foo
 of every hazard h for as long as the robot is not slower than h tolerates:
 
     distance(footprint at T(t), h.position + h.velocity · (h.age + t))
-        > pad(T) + h.radius + h.spread · (h.age + t)
+        > pad(T) + h.radius + h.spread(h.age + t)
 
     pad(T) = margin / 4 + min(3/4 · margin, travel(T) / 4, 3 · travel(T) in that direction)
 
@@ -17,7 +17,9 @@ clear. So, by induction over the commands, the robot touches nothing faster than
 2. The footprint holds the robot. Damage beside a surface enlarges it.
 3. The hazards cover all that is solid. Space counts as a hazard until a ray has shown it free, a
    sensor that cannot be believed is a fault, and damage that no hazard explains leaves a mark.
-4. The next decision comes within one and a half periods.
+4. Movers keep to the bounds in their hazards. One that does not is given a new hazard by the next
+   scan, and the robot brakes.
+5. The next decision comes within one and a half periods.
 
 The pad grows with the stop's travel, as tracking errors do, and not behind the robot. It does not
 depend on the present clearance, so a controller that keeps asking cannot wear it down.
@@ -32,7 +34,20 @@ import numpy as np
 from numba import njit
 
 from crl_shield.safety.convex import BACK, DIRECTIONS, FRONT, LEFT, NORMALS, RIGHT
-from crl_shield.safety.hazards import AGE, PADDED, RADIUS, SPREAD, TOLERATES, VX, VY, X, Y
+from crl_shield.safety.hazards import (
+    ACCELERATION,
+    AGE,
+    CREEP,
+    PADDED,
+    RADIUS,
+    SPREAD,
+    TOLERATES,
+    TOP_SPEED,
+    VX,
+    VY,
+    X,
+    Y,
+)
 from crl_shield.safety.tubes import TICK, TICKS
 
 STRAYING = 3.0
@@ -65,25 +80,30 @@ def room(
     `speed` is that of the footprint's fastest point under the command, and `hazards` are in the
     base frame. More room than `enough` is not worked out.
     """
-    least, culprit = enough, NOTHING
+    least, culprit, speeds = enough, NOTHING, joined(rim_speeds, rows)
+    lasts = TICK * max((speeds > CREEP).sum(), 1)
     for part in range(len(parts)):
         bare = joined(regions[part], rows)
         if bare[FRONT] == np.inf:
             return -np.inf, UNTRIED
         padded = with_pad(bare, parts[part], margin)
-        loosen(bare, slack)
-        loosen(padded, slack)
+        start = parts[part] + np.float32(margin)
+        for region in (bare, padded, start):
+            loosen(region, slack)
         front, back, left, right = padded[FRONT], padded[BACK], padded[LEFT], padded[RIGHT]
         for i in range(len(hazards)):
             x, y, radius = hazards[i, X], hazards[i, Y], hazards[i, RADIUS]
             if speed < hazards[i, TOLERATES]:
                 continue
+            # The box round the region is quicker, and settles most hazards.
+            at_least = max(x - front, -x - back, y - left, -y - right) - radius
             if hazards[i, VX] or hazards[i, VY] or hazards[i, SPREAD]:
-                start = parts[part] + np.float32(margin)
-                loosen(start, slack)
-                gap = _gap_to_mover(start, padded, joined(rim_speeds, rows), hazards[i])
-            elif max(x - front, -x - back, y - left, -y - right) - radius >= least:
-                continue  # the box round the region is quicker, and settles most hazards
+                since, pace = hazards[i, AGE] + lasts, abs(hazards[i, VX]) + abs(hazards[i, VY])
+                if at_least - pace * since - _spread(hazards[i], since) >= least:
+                    continue
+                gap = gap_to_mover(start, padded, speeds, hazards[i])
+            elif at_least >= least:
+                continue
             elif hazards[i, PADDED]:
                 gap = distance(padded, x, y)
             else:
@@ -94,21 +114,35 @@ def room(
 
 
 @njit(cache=True)
-def _gap_to_mover(
+def gap_to_mover(
     start: np.ndarray, swept: np.ndarray, speeds: np.ndarray, hazard: np.ndarray
 ) -> float:
     """The least distance to a moving or spreading hazard, one time slice after another."""
     moved, least = 0.0, np.inf
+    to_swept, to_start = (
+        distance(swept, hazard[X], hazard[Y]),
+        distance(start, hazard[X], hazard[Y]),
+    )
     for tick in range(TICKS):
-        if tick and speeds[tick] <= hazard[TOLERATES]:
+        if tick and speeds[tick] <= max(hazard[TOLERATES], CREEP):
             break
         moved += speeds[tick] * TICK
         middle = hazard[AGE] + (tick + 0.5) * TICK
         x, y = hazard[X] + hazard[VX] * middle, hazard[Y] + hazard[VY] * middle
-        blur = math.hypot(hazard[VX], hazard[VY]) * TICK / 2 + hazard[SPREAD] * (middle + TICK / 2)
+        blur = math.hypot(hazard[VX], hazard[VY]) * TICK / 2 + _spread(hazard, middle + TICK / 2)
         # The footprint is inside the swept region, and within `moved` of where it started.
-        least = min(least, max(distance(swept, x, y), distance(start, x, y) - moved) - blur)
+        gap = max(distance(swept, x, y), distance(start, x, y) - moved) - blur
+        if hazard[TOP_SPEED]:
+            gap = max(
+                gap, max(to_swept, to_start - moved) - hazard[TOP_SPEED] * (middle + TICK / 2)
+            )
+        least = min(least, gap)
     return least
+
+
+@njit(cache=True)
+def _spread(hazard: np.ndarray, seconds: float) -> float:
+    return float(hazard[SPREAD] * seconds + hazard[ACCELERATION] * seconds**2 / 2)
 
 
 @njit(cache=True)

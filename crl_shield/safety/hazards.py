@@ -1,8 +1,10 @@
 """Hazards: all that sensing knows, in one type. Each is a row of an array, and means a disc.
 
-At the time t from now, whatever it stands for lies within
+At the time t from now, which is s = AGE + t after its sighting, whatever it stands for lies within
 
-    RADIUS + SPREAD · (AGE + t)    of    (X, Y) + (VX, VY) · (AGE + t).
+    RADIUS + SPREAD · s + ACCELERATION · s² / 2    of    (X, Y) + (VX, VY) · s
+
+and, if it has a TOP_SPEED, also within RADIUS + TOP_SPEED · s of (X, Y).
 """
 
 import math
@@ -11,13 +13,15 @@ from enum import IntEnum
 import numpy as np
 from numba import njit
 
-X, Y, RADIUS, TOLERATES, KIND, PADDED, VX, VY, SPREAD, AGE = range(COLUMNS := 10)
+X, Y, RADIUS, TOLERATES, KIND, PADDED, VX, VY, SPREAD, ACCELERATION, TOP_SPEED, AGE = range(12)
 """RADIUS, in m, holds noise, beam spacing and drift. TOLERATES is the speed in m/s below which the
 robot may touch it. PADDED is 1, or 0 where an escape has put a clearance of its own in RADIUS.
-SPREAD is in m/s. AGE is in s; in a fixed frame it holds the time of the sighting instead."""
+SPREAD, in m/s, is the error of the velocity; a hazard with neither stands still. AGE is in s; in a
+fixed frame it holds the time of the sighting instead."""
+COLUMNS = AGE + 1
 
 CREEP = 0.1
-"""The speed that doubt and allowed contact tolerate, m/s."""
+"""The speed that doubt and allowed contact tolerate, m/s. To a mover, a slower robot is at rest."""
 
 
 class Kind(IntEnum):
@@ -28,6 +32,9 @@ class Kind(IntEnum):
     MARKED = 2
     VANISHED = 3
     DEAD_SECTOR = 4
+    PERSON = 5
+    BLIND_CORNER = 6
+    STANDING = 7
 
 
 def still(points: np.ndarray, radius: float, kind: Kind, tolerates: float = 0.0) -> np.ndarray:

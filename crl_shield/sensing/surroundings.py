@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from crl_shield.decision import Reason
-from crl_shield.messages import Odometry, Scan
+from crl_shield.messages import Odometry, Pose, Scan
 from crl_shield.robot.profile import Mount, Profile
 from crl_shield.safety.hazards import COLUMNS
-from crl_shield.sensing import health, surfaces
+from crl_shield.sensing import health, people, surfaces
 from crl_shield.sensing.free_space import WINDOW, FreeSpace
 from crl_shield.sensing.marks import Marks
 from crl_shield.sensing.motion import FRESH, Motion
 from crl_shield.sensing.stream import LONGEST_WAIT, MAX_DELAY, Stream
-from crl_shield.sensing.tracker import LidarTracker
+from crl_shield.sensing.tracker import FORESIGHT, LidarTracker
 
 TRACKED = 3.0
 """Surfaces are followed from at least this far away, m."""
@@ -29,6 +29,8 @@ class Extent(NamedTuple):
     footprint: np.ndarray
     reach: float
     """How far from the base frame a hazard can matter, m."""
+    lasts: float = 1.0
+    """How long the longest stop takes, s."""
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Surroundings:
     free_space: FreeSpace | None = None
     seen: np.ndarray = field(default_factory=lambda: np.empty((0, COLUMNS)))
     """The hazards that the lidars have shown or left unseen, in the steady frame."""
+    among: np.ndarray = field(default_factory=lambda: np.empty((0, COLUMNS)))
+    """Likewise, those for people."""
     stuck: bool = False
     """Odometry has stood still while the robot drove. This holds until it changes, or the
     controller lets go for another try."""
@@ -48,7 +52,7 @@ class Surroundings:
     """The same, but only a change of odometry ends it."""
 
     def __post_init__(self) -> None:
-        if self.seen.shape[1:] != (COLUMNS,) or self.marks.hazards.shape[1:] != (COLUMNS,):
+        if {each.shape[1:] for each in (self.seen, self.among, self.marks.hazards)} != {(COLUMNS,)}:
             raise ValueError("the hazards have the wrong shape")
 
     @classmethod
@@ -61,7 +65,7 @@ class Surroundings:
         return cls(profile, motion, _odometry_stream(profile), lidars, Marks(profile))
 
     def hazards(self) -> np.ndarray:
-        return np.vstack([self.seen, self.marks.hazards]) if self.marks.marks else self.seen
+        return np.concatenate([self.seen, self.marks.hazards, self.among])
 
     def forget_times(self) -> None:
         """Start again as if nothing had arrived yet. What is known of places stays."""
@@ -120,7 +124,7 @@ class Surroundings:
         return used
 
     def _look(self, lidar: LidarTracker, now: float, extent: Extent) -> bool:
-        motion, (own, footprint, reach) = self.motion, extent
+        motion, (own, footprint, reach, lasts) = self.motion, extent
         top_speed, margin = self.profile.limits.linear, self.profile.shield.margin
         # Hazards are also needed wherever the robot may be by the time that this scan times out.
         horizon = reach + top_speed * lidar.stream.timeout
@@ -129,7 +133,10 @@ class Surroundings:
         if self.free_space is None or self.free_space.cell * WINDOW < horizon:
             self.free_space = FreeSpace(max(min(1.4 * margin, 0.07), 1.25 * farthest / WINDOW))
         cells = self.free_space.cells(motion.variance)
-        if (forgotten := lidar.take(now, motion, own, cells, tracked)) is None:
+        # A person matters from as far away as they can walk during a scan's age and a stop.
+        watched = reach + people.TOP_SPEED * (lasts + lidar.stream.delay + 1 / lidar.lidar.rate)
+        horizons = tracked, (watched + FORESIGHT) * self.profile.shield.people
+        if (forgotten := lidar.take(now, motion, own, cells, horizons)) is None:
             return False
         if lidar.unreported > 1:
             # A robot that is carried or pushed is not stuck.
@@ -152,7 +159,19 @@ class Surroundings:
             solid, forgotten,
         )  # fmt: skip
         self.seen = np.concatenate([solid, edge])
+        if self.profile.shield.people:
+            self.among = self._people(base, float(footprint.max()) + margin)
         return True
+
+    def _people(self, base: Pose, away: float) -> np.ndarray:
+        lidars = [lidar for lidar in self.lidars if len(lidar.view.ranges)]
+        found = [people.unwatched([lidar.view for lidar in lidars], base, away)]
+        for lidar in lidars:
+            found.append(lidar.people.hazards)
+            for other in lidars:
+                if other is not lidar:
+                    found[-1] = people.not_seen_by(other.view, found[-1])
+        return np.concatenate(found)
 
     def fault(self, now: float) -> Reason | None:
         if problem := self.odometry_stream.problem(now):

@@ -12,11 +12,10 @@ from crl_shield.robot.profile import Lidar, Mount, Profile, same_frame
 from crl_shield.sensing import health, matching, surfaces, views
 from crl_shield.sensing.free_space import Cells
 from crl_shield.sensing.motion import FRESH, Motion
+from crl_shield.sensing.people import TOP_SPEED, People
 from crl_shield.sensing.stream import MAX_DELAY, Stream
 from crl_shield.sensing.views import View
 
-WALKING = 2.0
-"""The speed at which things are allowed to move between scans, m/s."""
 BLIND_AT_MOST = 0.3
 """The farthest that a lidar's real minimum range is taken to be, until it returns nearer, m."""
 MOVED = 0.01
@@ -30,6 +29,8 @@ SECOND_LOOK = 0.85
 """How far the robot may drive between a post coming into sight and being believed, m."""
 STUCK = 0.05
 """Odometry is stuck if it stays the same while scans show the robot driving this far, m."""
+FORESIGHT = 3.0
+"""People are followed from this much farther away than they can matter to the check, m."""
 NO_VIEW = View(np.empty(0), 0.0, 0.0, 0.0)
 
 
@@ -79,6 +80,7 @@ class LidarTracker:
     """The last view did not fit the one before, so what it shows may only seem new."""
     unreported: float = 0.0
     """The motion that odometry has missed, as a share of what shows it to be stuck."""
+    people: People = field(default_factory=People)
 
     def __post_init__(self) -> None:
         shapes = self.points.shape[1:], len(self.record), self.record.ndim, self.view.ranges.ndim
@@ -115,9 +117,17 @@ class LidarTracker:
             self.waiting.append((ended, scan._replace(ranges=np.array(scan.ranges, np.float32))))
 
     def take(
-        self, now: float, motion: Motion, footprint: np.ndarray, cells: Cells, horizon: float
+        self,
+        now: float,
+        motion: Motion,
+        footprint: np.ndarray,
+        cells: Cells,
+        horizons: tuple[float, float],
     ) -> np.ndarray | None:
-        """Use the newest scan whose pose is known, if any. Returns the points that it gives up."""
+        """Use the newest scan whose pose is known, if any. Returns the points that it gives up.
+
+        `horizons` say how far away surfaces and people are followed, in m.
+        """
         while self.waiting and now - self.waiting[0][0] > MAX_DELAY + self.stream.timeout:
             self.waiting.popleft()
         for i in reversed(range(len(self.waiting))):
@@ -129,7 +139,7 @@ class LidarTracker:
                 for _ in range(i + 1):
                     self.waiting.popleft()
                 errors = max(behind, ahead), turned
-                return self._use(time, scan, errors, motion, footprint, cells, horizon)
+                return self._use(time, scan, errors, motion, footprint, cells, horizons)
         return None
 
     def _use(
@@ -140,7 +150,7 @@ class LidarTracker:
         motion: Motion,
         footprint: np.ndarray,
         cells: Cells,
-        horizon: float,
+        horizons: tuple[float, float],
     ) -> np.ndarray | None:
         lidar, (x, y, yaw, sense) = self.lidar, self.placement
         self.range_min = max(float(scan.range_min), lidar.range_min)
@@ -167,7 +177,7 @@ class LidarTracker:
 
         ranges, source = self._straightened(ranges, beams, first, time, scan, motion)
         view = self._fitted(ranges, (x, y, first), time, motion)
-        stride = 0.15 + WALKING * min(time - self.viewed, 0.3)
+        stride = 0.15 + TOP_SPEED * min(time - self.viewed, 0.3)
         swing = motion.turn_error * abs(math.remainder(view.first - self.view.first, math.tau))
         motion.variance += self.lost * (swing / 3) ** 2
         tolerance = 0.015 + 4 * lidar.noise
@@ -179,13 +189,15 @@ class LidarTracker:
             too_close=too_close,
             range_min=self.range_min,
             sees_from=self.sees_from,
-            horizon=horizon,
+            horizon=horizons[0],
             stride=stride,
             shift_error=errors[0],
             turn_error=errors[1],
             swing=swing * len(ranges) / math.tau,
             needed=self._evidence_needed(motion),
         )
+        if horizons[1]:  # before the returns in free space are put in doubt
+            self.people.follow(view, time, horizons[1], tolerance + sum(errors), motion.variance)
         returned = health.last_returns(source, self.record)
         self.points, forgotten, specks = surfaces.update(
             self.points, tuple(view), tuple(self.view), cells, returned, tuple(map(float, look))
@@ -199,6 +211,9 @@ class LidarTracker:
             near, far = self.sees_from + 2 * surfaces.FRINGE, 0.8 * self.range_max
             vanished = health.find_vanished(tuple(view), tuple(self.view), near, far)
             health.mark_silent(ranges, source, vanished, self.record, time, self.range_max)
+        if horizons[1]:
+            returned = health.last_returns(source, self.record)
+            self.people.add_hidden(view, time, returned, horizons[1] - FORESIGHT, self.range_max)
         self.view, self.viewed = view, time
         motion.confirmed_at = max(motion.confirmed_at, time)
         return forgotten
@@ -299,7 +314,7 @@ class LidarTracker:
     def forget_times(self) -> None:
         self.stream = Stream(self.lidar.timeout, self.lidar.clock_offset, Reason.NO_SCAN)
         self.waiting.clear()
-        self.reference, self.viewed = None, -math.inf
+        self.reference, self.viewed, self.people = None, -math.inf, People()
 
 
 def _duration(scan: Scan) -> float:

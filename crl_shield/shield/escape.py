@@ -21,9 +21,20 @@ import numpy as np
 
 from crl_shield.messages import Pose, compose, place, relative, seen_from
 from crl_shield.safety import convex
-from crl_shield.safety.hazards import COLUMNS, CREEP, KIND, PADDED, RADIUS, TOLERATES, Kind, still
+from crl_shield.safety.hazards import (
+    COLUMNS,
+    CREEP,
+    KIND,
+    PADDED,
+    RADIUS,
+    SPREAD,
+    TOLERATES,
+    Kind,
+    still,
+)
 from crl_shield.sensing import averaging, surfaces
 from crl_shield.sensing.motion import Motion
+from crl_shield.sensing.people import BODY
 from crl_shield.sensing.surroundings import Surroundings
 from crl_shield.sensing.tracker import LidarTracker
 
@@ -54,7 +65,9 @@ class Escape:
         if self.start is None and not around.motion.resting:
             return hazards
         pose = around.motion.pose(now)
-        near = _near(hazards, pose, parts, margin + NEAR)
+        near = _near(hazards, pose, parts, margin + NEAR + BODY)
+        near &= (hazards[:, SPREAD] == 0) & (hazards[:, TOLERATES] <= CREEP)
+        near &= _near(hazards, pose, parts, margin + NEAR) | (hazards[:, KIND] == Kind.PERSON)
         close, gaps = hazards[near], _gaps(hazards[near], pose, parts)
         if not (gaps - close[:, RADIUS] <= margin).any():
             self.start, self.floor, self.scans = None, math.inf, {}

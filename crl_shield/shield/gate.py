@@ -16,7 +16,7 @@ from crl_shield.shield.situation import Situation
 BRAKE = (0.0, 0.0)
 MOST_PROPOSALS = 16
 """No more are checked, which bounds the time of a decision."""
-_REASONS = [Reason[kind.name] for kind in Kind]
+_REASONS = [getattr(Reason, kind.name, Reason.OBSTACLE) for kind in Kind]
 
 
 def decide(
@@ -50,9 +50,10 @@ def decide(
 
 
 def _touchable(hazards: np.ndarray) -> np.ndarray:
-    """While contact is allowed, all that stands still tolerates a creep."""
+    """While contact is allowed, all that stands still tolerates a creep, but for people."""
     touchable = hazards.copy()
-    touchable[~hazards[:, VX : SPREAD + 1].any(axis=1), TOLERATES] = CREEP
+    moves = hazards[:, VX : SPREAD + 1].any(axis=1) | (hazards[:, KIND] == Kind.PERSON)
+    touchable[~moves, TOLERATES] = np.maximum(hazards[~moves, TOLERATES], CREEP)
     touchable.flags.writeable = False
     return touchable
 

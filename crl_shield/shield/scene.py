@@ -7,7 +7,7 @@ import numpy as np
 from crl_shield.bases.differential import Span
 from crl_shield.messages import Command, Pose
 from crl_shield.safety import check
-from crl_shield.safety.hazards import KIND, PADDED, Kind
+from crl_shield.safety.hazards import AGE, KIND, PADDED, RADIUS, SPREAD, VX, VY, Kind, X, Y
 from crl_shield.shield.situation import Situation
 from crl_shield.shield.tables import AHEAD
 
@@ -26,6 +26,8 @@ class Scene(NamedTuple):
     """(n, 2) points that a lidar has returned."""
     hidden: np.ndarray
     """(n, 2) other hazards: marks, vanished surfaces, and the edge of what has been seen."""
+    people: np.ndarray
+    """(n, 5) tracks: x and y in m, the velocity over the floor in m/s, and the radius in m."""
 
     @classmethod
     def of(cls, situation: Situation, pose: Pose, command: Command) -> "Scene":
@@ -42,5 +44,13 @@ class Scene(NamedTuple):
             check.loosen(needed[i], situation.slack)
             check.loosen(ahead[i], situation.slack)
         hazards = situation.hazards[situation.hazards[:, PADDED] > 0].astype(float)
-        returned = hazards[:, KIND] == Kind.OBSTACLE
-        return cls(pose, parts, needed, ahead, hazards[returned, :2], hazards[~returned, :2])
+        hits, hidden = hazards[:, KIND] == Kind.OBSTACLE, hazards[:, KIND] < Kind.PERSON
+        hits, hidden = hazards[hits, :2], hazards[hidden & ~hits, :2]
+        return cls(pose, parts, needed, ahead, hits, hidden, people_of(hazards))
+
+
+def people_of(hazards: np.ndarray) -> np.ndarray:
+    """`Scene.people`, each where it is expected by now."""
+    tracks = hazards[(hazards[:, KIND] == Kind.PERSON) & (hazards[:, SPREAD] > 0)].astype(float)
+    tracks[:, [X, Y]] += tracks[:, [VX, VY]] * tracks[:, [AGE]]
+    return tracks[:, [X, Y, VX, VY, RADIUS]]

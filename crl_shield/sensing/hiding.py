@@ -1,0 +1,84 @@
+"""Blind corners: the places in a view's shadows from which a person could step out."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from crl_shield.sensing.views import BLIND, HOLE, NO_RETURN, SHADED, SILENT, Plain, runs
+
+HALF = 0.15
+"""Half the width of the narrowest shadow that hides a person, and of a gap that lets one by, m."""
+SPACING = 0.15
+"""Of the places that are tried along a shadow's edge, m."""
+EVERY, FARTHER = 3, 3
+"""Beyond the first place that hides someone, every third is given, and three of them at most."""
+_AT_THE_LIDAR = 0.01
+
+
+@njit(cache=True)
+def places(now: Plain, returned: np.ndarray, within: float, range_max: float) -> np.ndarray:
+    """The (n, 2) places `within` so many m where the middle of a hidden person could be.
+
+    `returned` is from `health.last_returns`.
+    """
+    view, x, y, first = now
+    sight = _sight(view, returned)
+    n, found = len(view), [0j][:0]
+    for k in range(n):
+        for side in (-1, 1):
+            near, far = sight[k], sight[k + side - n * (k + side == n)]
+            if 0 < near < within and far > near + 2 * HALF and _lets_by(sight, k, side):
+                edge = np.exp(1j * (first + (k + side / 2) * math.tau / n))
+                count = tried = 0
+                for r in np.arange(near + HALF, min(far - HALF, within), SPACING):
+                    tried += count > 0
+                    if tried % EVERY == 0 and count <= FARTHER and _hides(sight, k, -side, r):
+                        found.append(edge * complex(r, -side * HALF))
+                        count += 1
+    if range_max < within:  # someone may be just out of range
+        for k in range(0, n, max(int(EVERY * SPACING / range_max * n / math.tau), 1)):
+            if sight[k] == NO_RETURN:
+                found.append((range_max + HALF) * np.exp(1j * (first + k * math.tau / n)))
+    return (np.array(found) + complex(x, y)).view(np.float64).reshape(-1, 2)
+
+
+@njit(cache=True)
+def _sight(view: np.ndarray, returned: np.ndarray) -> np.ndarray:
+    """How far each direction is seen. A lost return is no gap, and a dead beam is blocked."""
+    n, sight = len(view), view.copy()
+    for k in range(n):
+        if view[k] == SHADED or (view[k] == SILENT and returned[k] == -np.inf):
+            sight[k] = _AT_THE_LIDAR
+        elif view[k] == SILENT:
+            sight[k] = NO_RETURN
+    for start, length in runs(sight == NO_RETURN):
+        for k in range(start, start + length * (length <= HOLE)):
+            sight[k % n] = max(sight[start - 1], sight[(start + length) % n])
+    return sight
+
+
+@njit(cache=True)
+def _lets_by(sight: np.ndarray, k: int, side: int) -> bool:
+    """Whether no return on this side of the corner at direction k leaves too narrow a gap."""
+    n, r = len(sight), sight[k]
+    if r == _AT_THE_LIDAR:
+        return True
+    for j in range(1, int(math.asin(min(2 * HALF / r, 1.0)) * n / math.tau) + 1):
+        other = sight[(k + side * j) % n]
+        if other > _AT_THE_LIDAR and abs(other - r) < 2 * HALF:
+            apart = (other - r) ** 2 + 4 * other * r * math.sin(j * math.pi / n) ** 2
+            if apart < (2 * HALF) ** 2:
+                return False
+    return True
+
+
+@njit(cache=True)
+def _hides(sight: np.ndarray, k: int, side: int, r: float) -> bool:
+    """Whether the shadow on this side of direction k has room for a person `r` m away."""
+    n = len(sight)
+    for j in range(math.ceil(2 * math.atan(HALF / r) * n / math.tau) - 1):
+        ray = sight[(k + side * j) % n]
+        if ray > r or (ray == BLIND and not j):
+            return False
+    return True

@@ -1,0 +1,134 @@
+"""People, and whatever else moves, as hazards: those in view, and those who could be hidden."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numba import njit
+
+from crl_shield.messages import Pose
+from crl_shield.safety import hazards
+from crl_shield.safety.hazards import CREEP, Kind
+from crl_shield.sensing import hiding, pieces, tracks
+from crl_shield.sensing.views import BLIND, View, direction
+
+TOP_SPEED, ACCELERATION = 2.0, 1.5
+"""What the promise allows a person, in m/s and in m/s² for speeding up and turning together."""
+GENTLE = 0.3
+"""The speed below which the robot may meet someone who was hidden, m/s."""
+BODY = 0.25
+"""A person's radius, m. The lidar sees only legs."""
+LEGS = 0.08, 0.5
+"""The least and the most width of something that may be a standing person's legs, m."""
+OVERHANG = 0.19
+"""How far a standing person reaches beyond their legs, m."""
+UNNOTICED = 0.2
+"""How fast someone may be by the time that they are seen to have started, m/s."""
+REMEMBERED, APART = 8, 0.15
+"""The number of earlier views that are kept, and the least time between two, s."""
+
+
+@dataclass
+class People:
+    """As one lidar sees them, in the steady frame."""
+
+    views: np.ndarray = field(default_factory=lambda: np.empty((0, pieces.DIRECTIONS), np.float32))
+    taken: np.ndarray = field(default_factory=lambda: np.empty((0, 5)))
+    """These two are a `pieces.Past`."""
+    tracks: np.ndarray = field(default_factory=lambda: np.empty((0, tracks.COLUMNS)))
+    hazards: np.ndarray = field(default_factory=lambda: np.empty((0, hazards.COLUMNS)))
+
+    def __post_init__(self) -> None:
+        shapes = [each.shape[1:] for each in (self.views, self.taken, self.tracks, self.hazards)]
+        wanted = [(pieces.DIRECTIONS,), (5,), (tracks.COLUMNS,), (hazards.COLUMNS,)]
+        if shapes != wanted or len(self.views) != len(self.taken):
+            raise ValueError("the arrays of people have the wrong shape")
+        finite = np.isfinite(self.taken).all() and np.isfinite(self.tracks).all()
+        if not (finite and np.isin(self.tracks[:, tracks.STAGE], range(3)).all()):
+            raise ValueError("a track or an earlier view is not usable")
+
+    def follow(
+        self, view: View, time: float, within: float, tolerance: float, variance: float
+    ) -> None:
+        """Take in a view. `hazards` then holds those who are in it."""
+        found = pieces.find(tuple(view), (self.views, self.taken), within, tolerance, variance)
+        self.tracks, owned = tracks.update(self.tracks, found, time)
+        self.hazards = _in_view(self.tracks, found, owned, time)
+        if not len(self.taken) or time >= self.taken[-1, pieces.TIME] + APART:
+            self.views = np.vstack([self.views[1 - REMEMBERED :], pieces.coarse(view.ranges)])
+            self.taken = np.vstack([self.taken[1 - REMEMBERED :], (*view[1:], time, variance)])
+
+    def add_hidden(
+        self, view: View, time: float, returned: np.ndarray, within: float, range_max: float
+    ) -> None:
+        places = hiding.places(tuple(view), returned, within, range_max)
+        self.hazards = _with_hidden(self.hazards, places, time)
+
+
+def unwatched(views: list[View], base: Pose, away: float) -> np.ndarray:
+    """A hazard `away` m straight ahead and straight behind, unless some lidar looks there.
+
+    Someone may have stepped into space that the map has as free, so it is entered gently.
+    """
+    dx, dy = away * math.cos(base[2]), away * math.sin(base[2])
+    places = [(base[0] + way * dx, base[1] + way * dy) for way in (1, -1)]
+    blind = [place for place in places if all(_ray(view, *place) == BLIND for view in views)]
+    return hazards.still(np.reshape(blind, (-1, 2)), 0.0, Kind.BLIND_CORNER, GENTLE)
+
+
+def not_seen_by(view: View, found: np.ndarray) -> np.ndarray:
+    """Another lidar's hazards, less the hiding places that this view shows to be empty."""
+    offsets = found[:, hazards.X] - view.x + 1j * (found[:, hazards.Y] - view.y)
+    n = len(view.ranges)
+    rays = view.ranges[np.rint((np.angle(offsets) - view.first) / math.tau * n).astype(int) % n]
+    seen = (found[:, hazards.KIND] == Kind.BLIND_CORNER) & (rays > np.abs(offsets) + hiding.HALF)
+    return np.asarray(found[~seen])
+
+
+def _ray(view: View, x: float, y: float) -> float:
+    return float(
+        view.ranges[round(direction(x - view.x, y - view.y, view.first, len(view.ranges)))]
+    )
+
+
+@njit(cache=True)
+def _in_view(followed: np.ndarray, found: np.ndarray, owned: np.ndarray, time: float) -> np.ndarray:
+    rows, count = np.zeros((2 * len(followed) + len(found), hazards.COLUMNS)), 0
+    for track in followed:
+        if track[tracks.STAGE] == tracks.SUSPECTED:
+            continue
+        x, y, vx, vy = track[tracks.X], track[tracks.Y], track[tracks.VX], track[tracks.VY]
+        radius = max(track[tracks.RADIUS], BODY) + math.sqrt(track[tracks.XX])
+        speed, error = math.hypot(vx, vy), 1.2 * math.sqrt(track[tracks.VV])
+        stands = speed < tracks.STANDING and track[tracks.VIEWS] > 3
+        if stands:  # the robot may creep past or away, but not into them
+            _disc(rows[count], x, y, max(track[tracks.RADIUS], BODY), Kind.PERSON, 0.0, time)
+            count += 1
+        row, count = rows[count], count + 1
+        _disc(row, x, y, radius, Kind.PERSON, CREEP * stands, track[tracks.TIME])
+        row[hazards.VX], row[hazards.VY], row[hazards.SPREAD] = vx, vy, error
+        row[hazards.ACCELERATION] = ACCELERATION
+        row[hazards.TOP_SPEED] = max(TOP_SPEED, speed * (track[tracks.VIEWS] > 3))
+    for piece in found[~owned]:
+        if piece[pieces.ALONE] and LEGS[0] <= piece[pieces.WIDTH] <= LEGS[1]:
+            row, count, radius = rows[count], count + 1, piece[pieces.RADIUS] + OVERHANG
+            _disc(row, piece[pieces.X], piece[pieces.Y], radius, Kind.STANDING, CREEP, time)
+            row[hazards.SPREAD], row[hazards.ACCELERATION] = UNNOTICED, ACCELERATION
+    return rows[:count]
+
+
+@njit(cache=True)
+def _with_hidden(in_view: np.ndarray, places: np.ndarray, time: float) -> np.ndarray:
+    rows = np.zeros((len(places), hazards.COLUMNS))
+    for row, (x, y) in zip(rows, places):  # noqa: B905
+        _disc(row, x, y, BODY, Kind.BLIND_CORNER, GENTLE, time)
+        row[hazards.SPREAD] = TOP_SPEED
+    return np.vstack((in_view, rows))
+
+
+@njit(cache=True, inline="always")
+def _disc(
+    row: np.ndarray, x: float, y: float, radius: float, kind: Kind, tolerates: float, time: float
+) -> None:
+    row[hazards.X], row[hazards.Y], row[hazards.RADIUS], row[hazards.PADDED] = x, y, radius, 1
+    row[hazards.KIND], row[hazards.TOLERATES], row[hazards.AGE] = kind.value, tolerates, time

@@ -1,0 +1,165 @@
+"""A view cut into pieces, such as a leg, and for each whether it has come into free space.
+
+That is the one sign of motion that a wall cannot give, however the robot's own motion changes what
+it sees of the wall.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from crl_shield.sensing.views import HOLE, NO_RETURN, SILENT, Plain, direction, is_return
+
+X, Y, RADIUS, WIDTH, PAST, ALONE = range(COLUMNS := 6)
+"""The disc that holds a piece, and its width, in m; what earlier views showed at its place; and 1
+if it stands in front of what is on both sides of it."""
+OLD, UNSEEN, PERHAPS_NEW, NEW = range(4)
+"""The place held a surface; was out of sight; may have been free; was free."""
+DIRECTIONS = 720
+"""Of an earlier view."""
+FROM_X, FROM_Y, FIRST, TIME, VARIANCE = range(5)
+"""How an earlier view was taken: its pose, its time, and `Motion.variance`."""
+NARROWEST, WIDEST = 0.05, 1.2
+"""A narrower piece is a speck or a rod. Of a wider surface, only new stretches are pieces, m."""
+STEP = 0.08
+"""A step in range that parts two surfaces, m."""
+SAMPLE = 0.04
+"""Places closer together than this share one look into the past, m."""
+AIM = 0.015
+"""How far off the bearing of an earlier view may be, if the robot has not turned since, rad."""
+
+Past = tuple[np.ndarray, np.ndarray]
+"""Earlier views, oldest first: (views, DIRECTIONS) ranges, and how each was taken."""
+
+
+@njit(cache=True)
+def coarse(view: np.ndarray) -> np.ndarray:
+    """A view in DIRECTIONS directions, each with the least of the ranges that fall on it."""
+    n, ranges = len(view), np.full(DIRECTIONS, np.inf, np.float32)
+    for i in range(max(n, DIRECTIONS)):
+        share = i / max(n, DIRECTIONS)
+        k, j = round(share * n) % n, round(share * DIRECTIONS) % DIRECTIONS
+        ranges[j] = min(ranges[j], NO_RETURN if view[k] == SILENT else view[k])
+    return ranges
+
+
+@njit(cache=True)
+def find(now: Plain, past: Past, within: float, tolerance: float, variance: float) -> np.ndarray:
+    """The pieces `within` so many m. Ranges that differ by less than `tolerance` m may be equal."""
+    view, x, y, first = now
+    n, step = len(view), math.tau / len(view)
+    beams, breaks = _surfaces(view, within)
+    points = np.empty((len(beams), 3))
+    for i, k in enumerate(beams):
+        angle = first + k * step
+        points[i] = x + view[k] * math.cos(angle), y + view[k] * math.sin(angle), view[k]
+    errors = np.empty((len(past[1]), 2))
+    for i, taken in enumerate(past[1]):
+        drift = 3 * math.sqrt(max(variance - taken[VARIANCE], 0.0))
+        turned = abs((first - taken[FIRST] + math.pi) % math.tau - math.pi)
+        errors[i] = tolerance + drift, AIM * (1 + 2 * turned) + drift / 2
+    found, count = np.empty((len(beams), COLUMNS)), 0
+    states = np.empty(len(beams), np.int64)
+    for index in range(len(breaks) - 1):
+        a, b = breaks[index], breaks[index + 1]
+        width = _width(points, a, b, step)
+        if width < NARROWEST:
+            continue
+        looked, new = a, 0
+        for i in range(a, b):
+            if i == a or _width(points, looked, i + 1, 0.0) > SAMPLE:
+                looked, states[i] = i, _past(points[i, 0], points[i, 1], width, n, past, errors)
+            states[i] = states[looked]
+            new += states[i] == NEW
+        if width <= WIDEST and not 0 < new < 0.3 * (b - a):
+            state = NEW if new else int(np.median(states[a:b]))
+            alone = _is_edge(view, beams[a], -1) and _is_edge(view, beams[b - 1], 1)
+            count += _describe(found[count], points[a:b], x, y, step, state, alone)
+            continue
+        start = a
+        for i in range(a, b + 1):
+            if i == b or states[i] != NEW or _width(points, start, i + 1, step) > WIDEST:
+                if i > start + 1:
+                    count += _describe(found[count], points[start:i], x, y, step, NEW, False)
+                start = i + (i == b or states[i] != NEW)
+    return found[:count]
+
+
+@njit(cache=True)
+def _surfaces(view: np.ndarray, within: float) -> tuple[np.ndarray, np.ndarray]:
+    """The directions with a near return, in order, and where in them each surface begins."""
+    n, returns = len(view), np.flatnonzero((view > 0) & (view < NO_RETURN))
+    begins = np.empty(len(returns), np.bool_)
+    for i, k in enumerate(returns):
+        before = returns[i - 1]
+        apart, r = (k - before - 1) % n + 1, min(view[k], view[before])
+        joined = apart <= HOLE + 1 and abs(view[k] - view[before]) < STEP + 2 * r * math.tau / n
+        begins[i] = not joined or max(view[k], view[before]) > within
+    shift = np.argmax(begins) if len(begins) else 0
+    returns, begins = np.roll(returns, -shift), np.roll(begins, -shift)
+    begins[:1] = True
+    near = view[returns] <= within
+    return returns[near], np.append(np.flatnonzero(begins[near]), near.sum())
+
+
+@njit(cache=True, inline="always")
+def _width(points: np.ndarray, start: int, end: int, step: float) -> float:
+    dx, dy = points[end - 1, 0] - points[start, 0], points[end - 1, 1] - points[start, 1]
+    return math.sqrt(dx * dx + dy * dy) + float(points[start, 2]) * step
+
+
+@njit(cache=True, inline="always")
+def _is_edge(view: np.ndarray, k: int, side: int) -> bool:
+    """Whether the rays on this side of direction k go farther."""
+    for j in range(1, HOLE + 2):
+        other = view[(k + side * j) % len(view)]
+        if other != NO_RETURN and other != SILENT:
+            return bool(other > view[k] + STEP)
+    return True
+
+
+@njit(cache=True)
+def _past(x: float, y: float, width: float, beams: int, past: Past, errors: np.ndarray) -> int:
+    """What earlier views of so many `beams` showed at a point of a surface of this `width`."""
+    (views, taken), state = past, UNSEEN
+    for i in range(len(views)):
+        dx, dy, tolerance = x - taken[i, FROM_X], y - taken[i, FROM_Y], errors[i, 0]
+        r = math.sqrt(dx * dx + dy * dy) + 1e-6
+        k = round(direction(dx, dy, taken[i, FIRST], DIRECTIONS))
+        aside = errors[i, 1] + tolerance / (2 * r) + math.tau / beams
+        side, nearest, same = (
+            min(int(aside / math.tau * DIRECTIONS), DIRECTIONS // 8),
+            np.inf,
+            False,
+        )
+        for j in range(k - side, k + side + 1):
+            ray = views[i, j + DIRECTIONS * (j < -DIRECTIONS)]
+            nearest, same = min(nearest, ray), same or abs(ray - r) <= tolerance
+        if nearest > r + tolerance:
+            # Rays may have missed something thin, and dark things often give no return.
+            if is_return(nearest) and width > 1.5 * r * math.tau / beams:
+                return NEW
+            state = PERHAPS_NEW
+        elif same and width > WIDEST:
+            return OLD
+        elif same and state == UNSEEN and taken[-1, TIME] - taken[i, TIME] > 0.4:
+            state = OLD
+    return state
+
+
+@njit(cache=True)
+def _describe(
+    piece: np.ndarray, points: np.ndarray, x: float, y: float, step: float, state: int, alone: bool
+) -> bool:
+    """Fill in a piece, seen from (x, y). False if it is too narrow to be one."""
+    width = _width(points, 0, len(points), step)
+    dx, dy = points[:, 0].mean() - x, points[:, 1].mean() - y
+    # The middle of something round lies this far behind the mean of what can be seen of it.
+    behind = 1 + math.pi / 8 * width / (math.hypot(dx, dy) + 1e-6)
+    piece[X], piece[Y], radius = x + behind * dx, y + behind * dy, width / 2
+    for point in points:
+        radius = max(radius, math.sqrt((point[0] - piece[X]) ** 2 + (point[1] - piece[Y]) ** 2))
+    piece[RADIUS], piece[WIDTH], piece[ALONE] = radius, width, alone
+    piece[PAST] = min(state, PERHAPS_NEW) if len(points) == 1 else state
+    return width >= NARROWEST

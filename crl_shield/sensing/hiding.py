@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
-from crl_shield.sensing.views import BLIND, HOLE, NO_RETURN, SHADED, SILENT, Plain, runs
+from crl_shield.sensing.views import BLIND, HOLE, NO_RETURN, SHADED, SILENT, Plain, direction, runs
 
 HALF = 0.15
 """Half the width of the narrowest shadow that hides a person, and of a gap that lets one by, m."""
@@ -17,14 +17,19 @@ _AT_THE_LIDAR = 0.01
 
 
 @njit(cache=True)
-def places(now: Plain, returned: np.ndarray, within: float, range_max: float) -> np.ndarray:
+def places(
+    now: Plain, returned: np.ndarray, walkers: np.ndarray, within: float, range_max: float
+) -> np.ndarray:
     """The (n, 2) places `within` so many m where the middle of a hidden person could be.
 
-    `returned` is from `health.last_returns`.
+    `returned` is from `health.last_returns`. The legs of the `walkers`, (n, 3) discs, hide nobody:
+    their shadows scissor and sweep, so whoever is in one was in view a moment ago.
     """
     view, x, y, first = now
     sight = _sight(view, returned)
     n, found = len(view), [0j][:0]
+    for walker in walkers:
+        _see_through(sight, walker[0] - x, walker[1] - y, walker[2], first)
     for k in range(n):
         for side in (-1, 1):
             near, far = sight[k], sight[k + side - n * (k + side == n)]
@@ -56,6 +61,20 @@ def _sight(view: np.ndarray, returned: np.ndarray) -> np.ndarray:
         for k in range(start, start + length * (length <= HOLE)):
             sight[k % n] = max(sight[start - 1], sight[(start + length) % n])
     return sight
+
+
+@njit(cache=True)
+def _see_through(sight: np.ndarray, dx: float, dy: float, radius: float, first: float) -> None:
+    """Give each ray that ends near a disc the longer of the rays that pass beside it."""
+    n, r = len(sight), math.hypot(dx, dy)
+    half = math.ceil(math.asin(min(radius / (r + 1e-6), 1.0)) * n / math.tau)
+    middle = round(direction(dx, dy, first, n))
+    behind = max(sight[(middle - half - 1) % n], sight[(middle + half + 1) % n])
+    for k in range(middle - half, middle + half + 1):
+        if abs(sight[k % n] - r) < radius and sight[k % n] > _AT_THE_LIDAR:
+            sight[k % n] = max(sight[k % n], behind)
+        else:
+            behind = sight[k % n] if sight[k % n] > r else behind
 
 
 @njit(cache=True)

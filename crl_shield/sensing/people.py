@@ -61,7 +61,7 @@ class People:
     def add_hidden(
         self, view: View, time: float, returned: np.ndarray, within: float, range_max: float
     ) -> None:
-        places = hiding.places(tuple(view), returned, within, range_max)
+        places = hiding.places(tuple(view), returned, _walkers(self.tracks), within, range_max)
         self.hazards = _with_hidden(self.hazards, places, time)
 
 
@@ -115,6 +115,15 @@ def _in_view(followed: np.ndarray, found: np.ndarray, owned: np.ndarray, time: f
             _disc(row, piece[pieces.X], piece[pieces.Y], radius, Kind.STANDING, CREEP, time)
             row[hazards.SPREAD], row[hazards.ACCELERATION] = UNNOTICED, ACCELERATION
     return rows[:count]
+
+
+@njit(cache=True)
+def _walkers(followed: np.ndarray) -> np.ndarray:
+    """The discs that hold the legs of those who walk."""
+    walks = np.hypot(followed[:, tracks.VX], followed[:, tracks.VY]) > tracks.STANDING
+    small = followed[:, tracks.RADIUS] < 0.6 * tracks.STRIDE
+    walkers = followed[walks & small & (followed[:, tracks.STAGE] > tracks.SUSPECTED)]
+    return np.column_stack((walkers[:, :2], walkers[:, tracks.RADIUS] + 0.05))
 
 
 @njit(cache=True)

@@ -74,24 +74,23 @@ def yielding(
     regions: np.ndarray,
     rim_speeds: np.ndarray,
     speeds: np.ndarray,
+    turn_rates: np.ndarray,
     hazards: np.ndarray,
     margin: float,
     now_v: float,
+    now_w: float,
     v: float,
     w: float,
-    top_w: float,
+    steer: bool,
 ) -> tuple[float, float, int]:
-    """The command to ask for instead, and the hazard that it yields to, or −1.
-
-    It may turn at up to `top_w`; with 0 it does not steer.
-    """
+    """The command to ask for instead, and the hazard that it yields to, or −1."""
     movers = np.flatnonzero(hazards[:, SPREAD] > 0)
     if not len(movers) or abs(v) < CREEP:
         return v, w, -1
-    way = math.copysign(1.0, v)
-    front, back, left, right = [parts[:, side].max() for side in (FRONT, BACK, LEFT, RIGHT)]
+    way, top_w = math.copysign(1.0, v), steer * turn_rates[-1]
+    front, back = parts[:, FRONT].max(), parts[:, BACK].max()
     nose, tail = (front, back) if v > 0 else (back, front)
-    box = nose + margin, tail + margin / 4, max(left, right) + margin
+    box = nose + margin, tail + margin / 4, max(parts[:, LEFT].max(), parts[:, RIGHT].max()) + margin
     levels = levels_of(regions[0], rim_speeds, speeds, v, parts[0, FRONT if v > 0 else BACK])
     top, aim, speed = len(levels) - 1, min(max(w * AIMING, -1.2), 1.2), max(way * now_v, 0.0)
 
@@ -105,12 +104,12 @@ def yielding(
             if culprit < 0 or (swerve and not top_w):
                 break
             clear = _clear_way(hazards, box, way, aim + swerve) if swerve else np.inf
-            for share in SHARES[not swerve :]:
+            for share in SHARES:
                 if share * abs(v) * STEP * STEPS * math.cos(swerve) <= best:
                     break
                 level = max(np.searchsorted(levels[:, SPEED], share * abs(v), "right") - 1, 0)
-                plan = level, box, way, speed, aim, swerve, clear
-                if (worth := _worth(hazards, walkers, levels, *plan)[0]) > best:
+                worth, _ = _worth(hazards, walkers, levels, level, box, way, speed, aim, swerve, clear)
+                if worth > best:
                     best, best_level = worth, level
                     best_w = min(max(turn, -top_w), top_w) if swerve else w
 
@@ -159,7 +158,7 @@ def _worth(
     return worth, culprit
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True)
 def _fastest(
     hazards: np.ndarray,
     movers: np.ndarray,

@@ -65,39 +65,16 @@ class NearestCommand:
     def __call__(self, situation: Situation, command: Command) -> Proposals:
         tables, margin, hazards, span, slack, velocity, blind_time = situation
         state = tuple(span), slack, velocity, blind_time, tables.radius, margin
-        v, w, culprit = _choose(
-            *tables.sweeps, tables.padded, *tables.grid, hazards, state, *command, self.steer
+        v, w, person = yielding(
+            *tables.sweeps, *tables.grid, hazards, margin, *velocity, *command, self.steer
         )
-        return Proposals([(v, w)], culprit)
+        v, w, culprit = _nearest(
+            *tables.sweeps, tables.padded, *tables.grid, hazards, state, v, w, self.steer
+        )
+        return Proposals([(v, w)], person if culprit == NOTHING else culprit)
 
 
 _State = tuple[tuple[float, float, float, float, bool], Slack, Command, float, float, float]
-
-
-@njit(cache=True)
-def _choose(
-    parts: np.ndarray,
-    regions: np.ndarray,
-    rim_speeds: np.ndarray,
-    padded: np.ndarray,
-    speeds: np.ndarray,
-    turn_rates: np.ndarray,
-    hazards: np.ndarray,
-    state: _State,
-    v: float,
-    w: float,
-    steer: bool,
-) -> tuple[float, float, int]:
-    _, _, (now_v, _), _, _, margin = state
-    v, w, person = yielding(
-        parts, regions, rim_speeds, speeds, hazards, margin, now_v, v, w, steer * turn_rates[-1]
-    )
-    if not (v or w):
-        return v, w, person
-    v, w, culprit = _nearest(
-        parts, regions, rim_speeds, padded, speeds, turn_rates, hazards, state, v, w, steer
-    )
-    return v, w, person if culprit == NOTHING else culprit
 
 
 @njit(cache=True)
@@ -120,8 +97,8 @@ def _nearest(
     # A slow command of the controller's own needs no room to drive on.
     ahead = rim_speed(v, w, radius) >= CREEP
     culprit = _objection(sweeps, padded, grid, hazards, state, v, w, ahead)
-    if culprit == NOTHING:
-        return v, w, NOTHING
+    if culprit == NOTHING or not (v or w):
+        return v, w, culprit
     rows = rows_between(speeds, turn_rates, *span)
     if room(parts, regions, rim_speeds, rows, 0.0, slack, hazards, margin, 0.0)[0] < 0:
         return 0.0, 0.0, culprit  # no command can undo the motion that it has

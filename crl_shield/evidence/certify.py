@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from crl_shield.decision import Reason
-from crl_shield.evidence import ambush, nagging, scenarios
+from crl_shield.evidence import ambush, encounters, nagging, scenarios
 from crl_shield.evidence.checkpoint import Checkpoint, keeping
 from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.evidence.workers import RunOptions, WorkerPool
@@ -21,6 +21,7 @@ from crl_shield.robot.profile import Profile, as_values
 from crl_shield.safety.hazards import CREEP
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.core import Shield
+from crl_shield.sim.contacts import HARMLESS
 from crl_shield.sim.faults import FAULTS, HABITS, HIDING, Fault, draw
 from crl_shield.sim.loop import Driver, drive
 from crl_shield.sim.simulator import Simulator
@@ -33,7 +34,23 @@ SECONDS = 10.0
 _EPISODES, _TRIALS, _BREEDING, _FAULTS = 2, 3, 4, 5
 """Keep these random numbers apart from each other and from learning's, whatever the seeds."""
 ALL_FAULTS = (*HABITS, *FAULTS)
-KINDS = {"roaming": scenarios, "ambush": ambush, "nagging": nagging}
+KINDS = {"roaming": scenarios, "ambush": ambush, "nagging": nagging, "walkers": encounters}
+ALL_WORLDS = "all"
+"""`mixed`, with `crowd` in every fourth episode unless the profile says that nobody is about."""
+
+
+def worlds_of(world: str, profile: Profile) -> tuple[str, ...]:
+    """The worlds that episodes take in turn."""
+    if world != ALL_WORLDS:
+        return (world,)
+    return ("mixed",) * 3 + ("crowd",) * profile.shield.people
+
+
+def _turns(world: str, profile: Profile) -> list[str]:
+    """The kinds of trial that the search's generations take in turn: about the same time each."""
+    if world == "crowd":
+        return ["walkers"]
+    return ["roaming", *["ambush"] * 3, "nagging", *["walkers"] * profile.shield.people]
 
 
 class Job(NamedTuple):
@@ -46,6 +63,10 @@ class Job(NamedTuple):
     @property
     def driver(self) -> str:
         return "search" if self.genes else [*DRIVERS][self.number % len(DRIVERS)]
+
+    def world(self, worlds: tuple[str, ...]) -> str:
+        """Of a random episode, from `worlds_of`."""
+        return worlds[self.number % len(worlds)]
 
     def faults(self, names: tuple[str, ...], seed: int) -> list[Fault]:
         """What its sensors do wrong. The search has clean ones."""
@@ -66,6 +87,12 @@ class Episode(NamedTuple):
     """Of a trial: the lower, the more it is worth breeding from."""
     crept_in: float = 0.0
     """1 if it ended by touching something in a dead sector at a creep, which is not damage."""
+    touches_at_rest: float = 0.0
+    hidden_contacts: float = 0.0
+    out_of_sight_contacts: float = 0.0
+    """These three count its contacts with people that keep to the rule."""
+    closest_person: float = math.inf
+    """The least distance to anyone while a contact with them would have been damage, m."""
 
     @classmethod
     def of(cls, job: Job, result: np.ndarray) -> "Episode":
@@ -107,7 +134,8 @@ class Examiner:
     ) -> None:
         self._faults = faults
         self._sim, self.shield = Simulator(profile), Shield(profile, barrier, learning=False)
-        self._worlds, self._seed = world_maker(world), seed
+        self._worlds, self._seed = worlds_of(world, profile), seed
+        self._makers = {name: world_maker(name) for name in self._worlds}
 
     def __call__(self, job: Job) -> np.ndarray:
         """What `Episode.of` takes: workers hand back arrays."""
@@ -119,7 +147,7 @@ class Examiner:
         if not job.genes:
             rng = np.random.default_rng([_EPISODES, self._seed, job.number])
             faults = job.faults(self._faults, self._seed)
-            sim.reset(self._worlds(rng, radius), rng, faults=faults)
+            sim.reset(self._makers[job.world(self._worlds)](rng, radius), rng, faults=faults)
             self.shield.reset()
             episode = self._drive(job, DRIVERS[job.driver](sim.profile, rng), SECONDS, through)
             hidden = any(f.name in HIDING and f.start < episode.seconds for f in faults)
@@ -129,7 +157,8 @@ class Examiner:
         if job.kind != "ambush":
             world, driver = KINDS[job.kind].scenario(sim.profile, radius, genes)
             self._start(job, world)
-            return self._drive(job, driver, scenarios.SECONDS, through)
+            trial = self._drive(job, driver, scenarios.SECONDS, through)
+            return trial._replace(score=trial.closest_person) if job.kind == "walkers" else trial
         self._start(job, scenarios.arena(sim.profile, radius, []))
         driver = ambush.manoeuvre(sim.profile, genes, sim.time)
         post, spare, seconds, passed = ambush.rehearse(sim, driver, self.shield)
@@ -148,7 +177,11 @@ class Examiner:
             if job.genes and (closest := min(closest, sim.physics.clearance())) < to_beat:
                 to_beat, periods = closest - 0.001, len(passed)
         seconds = sim.time - start
-        return Episode(job, sim.damage > 0, sim.distance, seconds, fmean(passed), closest, closest)
+        result = sim.damage > 0, sim.distance, seconds, fmean(passed), closest, closest
+        kinds = [contact.kind for contact in sim.contacts]
+        touches, hidden, out_of_sight = map(kinds.count, HARMLESS)
+        nearest = sim.referee.closest if sim.referee else math.inf
+        return Episode(job, *result, 0.0, touches, hidden, out_of_sight, nearest)
 
     def _start(self, trial: Job, world: World) -> None:
         rng = np.random.default_rng([_TRIALS, self._seed, trial.number])
@@ -170,7 +203,7 @@ def certify(
     barrier: TubeBarrier,
     episodes: int,
     seed: int,
-    world: str = "mixed",
+    world: str = ALL_WORLDS,
     *,
     faults: tuple[str, ...] = ALL_FAULTS,
     trials: float = 0,
@@ -187,19 +220,27 @@ def certify(
             f"the barrier has learned from episodes of seed {seed}: choose another --seed"
         )
     make_worker = partial(Examiner, profile, barrier, world, seed, faults)
+    worlds = [*map(world_digest, worlds_of(world, profile))]
     with (
-        keeping(
-            as_values(profile), barrier.digest(), world_digest(world), seed, episodes, faults
-        ) as finished,
+        keeping(as_values(profile), barrier.digest(), worlds, seed, episodes, faults) as finished,
         WorkerPool(make_worker, where, episodes + scenarios.GENERATION * bool(trials)) as pool,
     ):
         jobs = {number: Job(number) for number in range(episodes)}
         done = [*map(Episode.of, jobs.values(), pool.run(jobs, "certifying", finished))]
-        return Certificate(done, _search(pool, finished, seed, trials, minutes, where.progress))
+        turns = _turns(world, profile)
+        return Certificate(
+            done, _search(pool, finished, turns, seed, trials, minutes, where.progress)
+        )
 
 
 def _search(
-    pool: WorkerPool, finished: Checkpoint, seed: int, most: float, minutes: float, progress: bool
+    pool: WorkerPool,
+    finished: Checkpoint,
+    turns: list[str],
+    seed: int,
+    most: float,
+    minutes: float,
+    progress: bool,
 ) -> list[Episode]:
     trials: list[Episode] = []
 
@@ -217,12 +258,12 @@ def _search(
         kind: scenarios.evolve(rng, module.GENES, partial(judge, kind))
         for kind, module in KINDS.items()
     }
-    turns = itertools.cycle(["roaming", *["ambush"] * 3, "nagging"])  # about the same time for each
+    kinds = itertools.cycle(turns)
     with tqdm(
         desc="searching", unit="trial", disable=not (progress and most), mininterval=1
     ) as bar:
         while len(trials) < most and time.monotonic() < end:
-            next(evolving[next(turns)])
+            next(evolving[next(kinds)])
             bar.update(scenarios.GENERATION)
             if any(trial.damaged for trial in trials[-scenarios.GENERATION :]):
                 break

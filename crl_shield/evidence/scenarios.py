@@ -36,20 +36,23 @@ def conditions(profile: Profile, genes: np.ndarray) -> Dynamics:
     return Dynamics(*(spans[:, 0] + np.ptp(spans, axis=1) * _stretched(genes[:3])).tolist())
 
 
-def _reach(profile: Profile) -> float:
+def reach_of(profile: Profile) -> float:
+    """How far from the start a trial takes place, m."""
     return 0.5 + 2.5 * profile.limits.linear
 
 
-def arena(profile: Profile, radius: float, things: list[tuple[float, ...]]) -> World:
+def arena(
+    profile: Profile, radius: float, things: list[tuple[float, ...]], spare: float = 1.0
+) -> World:
     """Walls round those of the things that leave the robot room to start at the origin."""
-    side = 2 * (_reach(profile) + radius + 1)
+    side = 2 * (reach_of(profile) + radius + spare)
     placed = np.array(things).reshape(-1, 7)
     apart = World(placed).distances(0, 0) > radius + START_ROOM
     return World(np.vstack([walls(side, side), placed[apart]]))
 
 
 def scenario(profile: Profile, radius: float, genes: np.ndarray) -> tuple[World, Driver]:
-    reach, things, places = _reach(profile), [], []
+    reach, things, places = reach_of(profile), [], []
     for far, bearing, kind, size, yaw in genes[3 : 3 + 5 * OBSTACLES].reshape(-1, 5).tolist():
         place = cmath.rect(radius + START_ROOM + far**1.5 * reach, math.pi * (2 * bearing - 1) ** 3)
         thing = box(place.real, place.imag, 0.04 + 4 * size**2, 0.04 + 0.5 * kind**4, math.pi * yaw)
@@ -57,10 +60,11 @@ def scenario(profile: Profile, radius: float, genes: np.ndarray) -> tuple[World,
             thing = cylinder(place.real, place.imag, 0.01 + 0.3 * size**3)
         places.append(place)
         things.append(thing)
-    return arena(profile, radius, things), _driver(profile, genes[-4 * MOVES :], places)
+    return arena(profile, radius, things), driver(profile, genes[-4 * MOVES :], places)
 
 
-def _driver(profile: Profile, genes: np.ndarray, places: list[complex]) -> Driver:
+def driver(profile: Profile, genes: np.ndarray, places: list[complex]) -> Driver:
+    """Four genes for each of `MOVES`. A move may home in on one of `OBSTACLES` places."""
     speed, turn, length, aim = genes.reshape(4, MOVES)
     speeds = ((2 * _stretched(np.sqrt(speed)) - 1) * profile.limits.linear).tolist()
     turns = (np.clip(1.4 * (2 * turn - 1), -1, 1) ** 3 * profile.limits.angular).tolist()

@@ -16,6 +16,7 @@ from geometry_msgs.msg import PoseStamped
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Bool
+from visualization_msgs.msg import MarkerArray
 
 from crl_shield.navigation.task import find_policy
 from crl_shield.robot import readers
@@ -31,9 +32,12 @@ PATIENCE = 90.0
 
 @dataclass
 class Drive:
-    track: list[tuple[float, float, float]] = field(default_factory=list)
-    """Time, x and y, from the first movement on."""
-    crashes: list[tuple[float, float]] = field(default_factory=list)
+    track: list[tuple[float, float, float, float]] = field(default_factory=list)
+    """Time, x, y and yaw, from the first movement on."""
+    crashes: list[tuple[float, float, float]] = field(default_factory=list)
+    """Time, x and y."""
+    people: dict[float, list[list[complex]]] = field(default_factory=dict)
+    """By time, the places of their bodies and of their legs."""
 
     @property
     def seconds(self) -> float:
@@ -42,7 +46,7 @@ class Drive:
     @property
     def distance(self) -> float:
         return sum(
-            math.dist(a[1:], b[1:]) for a, b in zip(self.track, self.track[1:], strict=False)
+            math.dist(a[1:3], b[1:3]) for a, b in zip(self.track, self.track[1:], strict=False)
         )
 
 
@@ -53,6 +57,7 @@ class _Watcher(Node):
         self.touching: bool | None = None
         self.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, 10)
         self.create_subscription(PoseStamped, "ground_truth", self._on_pose, 100)
+        self.create_subscription(MarkerArray, "ground_truth/people", self._on_people, 100)
         self.create_subscription(Bool, "damage", self._on_damage, 100)
 
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
@@ -61,15 +66,19 @@ class _Watcher(Node):
                 self.shield_ready = status.level != DiagnosticStatus.ERROR
 
     def _on_pose(self, message: PoseStamped) -> None:
-        track, position = self.drive.track, message.pose.position
-        sample = (readers.seconds(message.header.stamp), position.x, position.y)
-        if len(track) == 1 and math.dist(track[0][1:], sample[1:]) < 0.002:
+        track = self.drive.track
+        sample = (readers.seconds(message.header.stamp), *readers.read_pose(message.pose))
+        if len(track) == 1 and math.dist(track[0][1:3], sample[1:3]) < 0.002:
             track.clear()
         track.append(sample)
 
+    def _on_people(self, message: MarkerArray) -> None:
+        places = [[complex(p.x, p.y) for p in marker.points] for marker in message.markers]
+        self.drive.people[readers.seconds(message.markers[0].header.stamp)] = places
+
     def _on_damage(self, message: Bool) -> None:
         if message.data and not self.touching and self.drive.track:
-            self.drive.crashes.append(self.drive.track[-1][1:])
+            self.drive.crashes.append(self.drive.track[-1][:3])
         self.touching = message.data
 
 
@@ -129,7 +138,8 @@ def drive(
 
         in_sim = "--params-file", str(share() / "config/in_sim.yaml")
         goals = stack.takes_goals(driver)
-        start("sim", *parameters(world=world, seed=seed, goals=goals, furniture_on_map=False))
+        mapped = world == "crowd"  # people are surprise enough, and its furniture may be walls
+        start("sim", *parameters(world=world, seed=seed, goals=goals, furniture_on_map=mapped))
         if shielded:
             start("record", *parameters(bag=str(bag)))
             start("shield", *in_sim, *parameters(barrier=barrier))

@@ -3,22 +3,25 @@
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import Point, PoseStamped, Vector3
 from nav_msgs.msg import Odometry as OdometryMessage
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock as ClockMessage
 from sensor_msgs.msg import LaserScan
-from std_msgs.msg import Bool
+from std_msgs.msg import Bool, ColorRGBA
 from std_srvs.srv import Trigger
+from visualization_msgs.msg import Marker, MarkerArray
 
 from crl_shield.messages import Odometry, Scan
 from crl_shield.nodes import common
-from crl_shield.nodes.surroundings import SimulatedSurroundings
+from crl_shield.nodes.surroundings import STARTING, SimulatedSurroundings
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
+from crl_shield.sim.contacts import Movers
 from crl_shield.sim.faults import Fault, fault_names
 from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.walkers import Walkers
 from crl_shield.sim.worlds import read_start, world_maker
 from crl_shield.support.parameters import SimParameters
 
@@ -44,6 +47,7 @@ class SimNode(Node):
         ]
         self._damage_out = self.create_publisher(Bool, "damage", 100)
         self._truth_out = self.create_publisher(PoseStamped, "ground_truth", 100)
+        self._people_out = self.create_publisher(MarkerArray, "ground_truth/people", 100)
         twist = common.twist_type(settings.stamped)
         self.create_subscription(twist, profile.topics.cmd_vel, self._on_command, common.LISTEN)
         self.create_service(Trigger, "~/reset", self._on_reset)
@@ -55,7 +59,9 @@ class SimNode(Node):
     def _reset(self) -> None:
         sim, rng = self.sim, np.random.default_rng(self._settings.seed)
         world = self._worlds(rng, sim.physics.radius)
-        sim.reset(world, rng, time=sim.time, faults=self._faults)
+        hold = STARTING * self._settings.goals
+        walkers = Walkers(world, sim.physics.radius, hold) if world.walkers else None
+        sim.reset(world, rng, time=sim.time, faults=self._faults, movers=walkers)
         self._surroundings.survey()
 
     def _on_reset(self, _: Any, response: Any) -> Any:
@@ -90,7 +96,29 @@ class SimNode(Node):
             common.set_stamp(truth.header.stamp, self.sim.odometry.stamp)
             common.write_pose(truth.pose, self.sim.truth[:3])
             self._truth_out.publish(truth)
+            if self.sim.referee and self._people_out.get_subscription_count():
+                self._people_out.publish(_markers(self.sim.referee.movers, truth.header))
             self._surroundings.update()
+
+
+def _markers(people: Movers, header: Any) -> MarkerArray:
+    """A ball for each body, and one for each leg below it."""
+    parts = {
+        "bodies": (people.places, people.radius, 0.7),
+        "legs": (people.legs().ravel(), people.leg_radius, 0.2),
+    }
+    markers = [
+        Marker(
+            header=header,
+            ns=name,
+            type=Marker.SPHERE_LIST,
+            scale=Vector3(x=2 * radius, y=2 * radius, z=2 * radius),
+            color=ColorRGBA(r=0.2, g=0.5, b=0.9, a=0.7),
+            points=[Point(x=place.real, y=place.imag, z=height) for place in places.tolist()],
+        )
+        for name, (places, radius, height) in parts.items()
+    ]
+    return MarkerArray(markers=markers)
 
 
 def main() -> int:

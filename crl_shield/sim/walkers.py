@@ -38,17 +38,18 @@ STARTLED = 3.0
 class Walkers:
     """Nobody enters a wall or exceeds `ACCELERATION`, but whoever walks into the robot stops dead.
 
-    They steer round each other, and may brush shoulders.
+    They steer round each other, and may brush shoulders. For up to `hold` s they stand until the
+    robot has moved, so that an episode does not depend on how long its controller takes to start.
     """
 
     radius, leg_radius = BODY, LEG
 
-    def __init__(self, world: World, robot_radius: float) -> None:
+    def __init__(self, world: World, robot_radius: float, hold: float = 0.0) -> None:
         self._obstacles, self._robot_radius = world.obstacles, robot_radius
         self.places = np.array([complex(each.x, each.y) for each in world.walkers], complex)
         self.velocities = np.zeros_like(self.places)
         self._robot, self._robot_velocity = complex(*world.start[:2]), 0j
-        self._time = self._thought = 0.0
+        self._time, self._thought, self._hold = 0.0, 0.0, hold
         self._bumped = [-math.inf] * len(self.places)
         self._minds = [*itertools.starmap(self._mind, enumerate(world.walkers))]
         self._think()
@@ -84,6 +85,8 @@ class Walkers:
 
     def _mind(self, index: int, walker: Walker) -> Iterator[complex]:
         """The velocity that a walker wants, every `THINK` seconds."""
+        while self._time < self._hold and abs(self._robot_velocity) < 0.05:
+            yield 0j
         for errand, following in itertools.pairwise(itertools.cycle(walker.errands)):
             goal = complex(errand.x, errand.y)
             yield from itertools.repeat(0j, round(errand.wait / THINK))

@@ -17,10 +17,11 @@ def run(args: Namespace) -> Report:
     from crl_shield.bags.audit import Audit
     from crl_shield.bags.bag import Bag
     from crl_shield.bags.report import write_report
-    from crl_shield.cli.picture import draw
+    from crl_shield.cli.picture import animate, draw
     from crl_shield.nodes.demo import drive
     from crl_shield.robot.profile import load_profile
-    from crl_shield.shield.tables import load_barrier
+    from crl_shield.safety.convex import corners
+    from crl_shield.shield.tables import load_barrier, outline_of
     from crl_shield.sim.simulator import Simulator
     from crl_shield.sim.worlds import world_maker
 
@@ -51,6 +52,8 @@ def run(args: Namespace) -> Report:
     with Bag(bag) as recorded:
         write_report(Audit(recorded, profile, args.barrier), page := Path(f"{bag}.audit.html"))
 
+    animate(world, drives, corners(outline_of(profile)), animation := picture.with_suffix(".gif"))
+
     both = drives.values()
     rows: dict[str, list[str]] = {
         "": list(drives),
@@ -63,8 +66,9 @@ def run(args: Namespace) -> Report:
         name: {"damage": len(each.crashes), "distance_m": round(each.distance, 2)}
         for name, each in drives.items()
     }
+    files = {"picture": picture, "animation": animation, "bag": bag, "report": page}
     return Report(
-        {**values, "picture": str(picture), "bag": str(bag), "report": str(page)},
-        f"{table}\npicture: {picture}\nbag: {bag}\nreport: {page}",
+        values | {name: str(path) for name, path in files.items()},
+        "\n".join([table, *(f"{name}: {path}" for name, path in files.items())]),
         status=int(bool(drives["shielded"].crashes)),
     )

@@ -18,7 +18,7 @@ from crl_shield.nodes.demo import Drive
 from crl_shield.sim.walkers import BODY, LEG
 from crl_shield.sim.world import World
 
-SECONDS, FRAME_RATE = 15.0, 10
+SECONDS, FRAME_RATE = 15.0, 8
 """Of the animation, at most; and its frames per second."""
 
 
@@ -80,6 +80,8 @@ def animate(world: World, drives: dict[str, Drive], outline: np.ndarray, path: P
     """The first `SECONDS` of both drives as a GIF. `outline` has the robot's (n, 2) corners."""
     drives = {name: _until(drive, SECONDS) for name, drive in drives.items()}
     figure, panels = _panels(world, drives, 2.0)
+    figure.set_layout_engine(None)  # or it would be laid out again for every frame
+    figure.subplots_adjust(0.01, 0.01, 0.99, 1 - 0.4 / figure.get_figheight(), 0.03)
     drawn: list[Artist] = []
 
     def frame(seconds: float) -> list[Artist]:
@@ -90,11 +92,8 @@ def animate(world: World, drives: dict[str, Drive], outline: np.ndarray, path: P
             axes.set_title(_title(name, so_far))
         return drawn
 
-    frame(0.0)
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")  # or it would be laid out again for every frame
     moments = np.arange(0, min(drive.seconds for drive in drives.values()), 1 / FRAME_RATE)
-    FuncAnimation(figure, frame, moments).save(path, "pillow", FRAME_RATE, dpi=72)
+    FuncAnimation(figure, frame, moments).save(path, "pillow", FRAME_RATE, dpi=64)
 
 
 def _until(drive: Drive, seconds: float) -> Drive:

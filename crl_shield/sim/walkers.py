@@ -106,18 +106,20 @@ class Walkers:
                     break
 
     def _follow(self, index: int, heeds: bool, errand: Errand) -> complex:
-        """Whoever does not heed the robot heads it off, and walks right into it."""
+        """Whoever does not heed the robot walks right into it. Others hang back, in its wake."""
         apart = abs(self._robot - self.places[index])
         if not heeds:
             ahead = self._robot_velocity * min(apart / errand.speed, 1.0)
-            return self._towards(index, heeds, self._robot + ahead, errand.speed)
+            return self._towards(index, False, self._robot + ahead, errand.speed)
         gap = apart - self._robot_radius - BODY - FOLLOW_GAP
-        return self._towards(index, heeds, self._robot, min(errand.speed, max(gap, 0.0)))
+        return self._towards(index, False, self._robot, min(errand.speed, max(gap, 0.0)))
 
     def _towards(self, index: int, heeds: bool, goal: complex, speed: float) -> complex:
         robot_radius = self._robot_radius if heeds or self._startled(index) else 0.0
         robot = self._robot, self._robot_velocity, robot_radius
-        return _steer(self._obstacles, self.places, self.velocities, index, goal, speed, *robot)
+        return _steer(
+            self._obstacles, self.places, self.velocities, index, goal, float(speed), *robot
+        )
 
 
 @njit(cache=True)

@@ -40,6 +40,9 @@ def test_the_same_drive_crashes_without_the_shield_and_not_with_it(tmp_path):
     assert result["shielded"]["distance_m"] > 3
     with Image.open(tmp_path / result["picture"]) as picture:
         assert picture.width > picture.height > 200
+    with Image.open(tmp_path / result["animation"]) as animation:
+        assert (animation.format, animation.n_frames > 50) == ("GIF", True)
+        assert (tmp_path / result["animation"]).stat().st_size / animation.n_frames < 1e6 / 120
     assert not nodes_of(demo)
     assert "decisions reproduced" in (tmp_path / result["report"]).read_text("utf-8")
     with Bag(tmp_path / result["bag"]) as bag:

@@ -8,6 +8,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
+from visualization_msgs.msg import MarkerArray
 
 from crl_shield.robot import readers
 
@@ -43,3 +44,16 @@ def test_the_simulator_node_drives_crashes_and_resets():
         assert odometry[-1][:3] == pytest.approx((0, 0, 0), abs=0.005)
         assert (truth[-1].x, truth[-1].y) == pytest.approx((start.x, start.y), abs=0.005)
         assert list(clock) == sorted(clock)
+
+
+def test_the_simulator_node_shows_where_its_people_are():
+    with Peer() as peer:
+        people = peer.collect(MarkerArray, "ground_truth/people", read=lambda m: m.markers)
+        peer.start("sim", speed=3, seed=77, world="crowd")
+        peer.wait(lambda: len(people) > 1 and people[-1][0].points != people[0][0].points)
+        bodies, legs = people[-1]
+        assert (bodies.header.frame_id, bodies.scale.x, legs.scale.x) == ("map", 0.5, 0.12)
+        assert len(legs.points) == 2 * len(bodies.points) > 0
+        for i, leg in enumerate(legs.points):
+            body = bodies.points[i // 2]
+            assert math.hypot(leg.x - body.x, leg.y - body.y) < 0.2

@@ -64,6 +64,9 @@ class World:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "obstacles", np.array(self.obstacles, float).reshape(-1, 7))
+        for walker in self.walkers:
+            if not walker.errands or not all(errand.speed > 0 for errand in walker.errands):
+                raise InputError(f"the walker at {walker[:2]} needs errands with speeds above 0")
 
     def distances(self, x: float, y: float) -> np.ndarray:
         """From a point to each obstacle's surface; not positive inside it."""

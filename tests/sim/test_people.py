@@ -21,6 +21,7 @@ from crl_shield.sim.simulator import Damage, Simulator
 from crl_shield.sim.walkers import Walkers, free_way
 from crl_shield.sim.world import Errand, Walker, World, box, cylinder
 from crl_shield.sim.worlds import world_maker
+from crl_shield.support.errors import InputError
 
 JACKAL, STEP = load_profile("jackal"), 0.025
 rng = np.random.default_rng
@@ -105,6 +106,12 @@ def test_legs_take_turns_and_rest_when_the_walker_does():
 def test_only_someone_who_heeds_the_robot_walks_round_it(heeds):
     bodies, _ = walk(World(walkers=(Walker(-5, 0, (Errand(9, 0, 1.5),), heeds),)), 8)
     assert (np.abs(bodies).min() > 0.58) == heeds and bodies[-1, 0].real > 3
+
+
+@pytest.mark.parametrize("errands", [(), (Errand(1, 1, 0),)])
+def test_a_walker_with_no_way_to_go_is_refused(errands):
+    with pytest.raises(InputError, match="needs errands"):
+        World(walkers=(Walker(0, 2, errands),))
 
 
 def test_a_follower_keeps_up_and_keeps_their_distance():

@@ -6,16 +6,23 @@
   <maintainer email="maintainers@example.org">The crl_shield maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <!-- Only keys that apt serves on Ubuntu 22.04 and 24.04. The rest is in requirements-ros.txt. -->
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>launch_xml</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
-  <exec_depend>python3-numba</exec_depend>
+  <exec_depend>python3-dev</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-pil</exec_depend>
+  <exec_depend>python3-pip</exec_depend>
+  <exec_depend>python3-scipy</exec_depend>
+  <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
@@ -23,17 +30,9 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- The shield needs none of these; the simulator, the other nodes and the tests do. -->
-  <test_depend>python3-gymnasium-pip</test_depend>
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-matplotlib</test_depend>
-  <test_depend>python3-pil</test_depend>
-  <test_depend>python3-pybullet-pip</test_depend>
   <test_depend>python3-pytest</test_depend>
-  <test_depend>python3-rosbags-pip</test_depend>
-  <test_depend>python3-scipy</test_depend>
-  <test_depend>python3-torch</test_depend>
-  <test_depend>python3-tqdm</test_depend>
 
   <export>
     <build_type>ament_python</build_type>

@@ -42,10 +42,12 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
+        # colcon.pkg names this hook, which puts `crl-shield` on PATH in a ROS workspace.
+        (f"share/{NAME}/hook", ["resource/command_path.dsv"]),
         *shared("launch", "config", "sim"),
     ],
     python_requires=">=3.10",
-    install_requires=["numpy>=1.21", "numba>=0.55", "PyYAML>=5.4"],
+    install_requires=["numpy>=1.23", "numba>=0.60", "PyYAML>=5.4"],
     extras_require={
         "gym": ["gymnasium>=1.1"],
         "bags": BAGS,

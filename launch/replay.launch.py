@@ -2,13 +2,19 @@
 
 from contextlib import ExitStack
 
-from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, RegisterEventHandler, Shutdown
+from launch.actions import DeclareLaunchArgument, RegisterEventHandler
 from launch.event_handlers import OnShutdown
 from launch_ros.actions import Node
 
 from crl_shield.bags.replay import NAMESPACE, REMAPPINGS, stage
-from crl_shield.nodes.launching import arguments, given_values, node, recorder
+from crl_shield.nodes.launching import (
+    arguments,
+    description,
+    essential,
+    given_values,
+    node,
+    recorder,
+)
 from crl_shield.support.parameters import ReplayParameters
 from crl_shield.support.settings import parse
 
@@ -23,18 +29,18 @@ def nodes(context):
     settings = parse(ReplayParameters, given_values(context, ReplayParameters))
     _, parameters = staging.enter_context(stage(settings, given["barrier"], given["cmd_vel"]))
     given["namespace"] = f"{NAMESPACE}/{given['namespace'].strip('/')}".rstrip("/")
+    shield = Node(
+        package="crl_shield",
+        executable="shield_node",
+        namespace=given["namespace"],
+        parameters=[parameters],
+        remappings=REMAPPINGS,
+        output="screen",
+    )
     return [
         RegisterEventHandler(OnShutdown(on_shutdown=lambda *_: staging.close())),
-        Node(
-            package="crl_shield",
-            executable="shield_node",
-            namespace=given["namespace"],
-            parameters=[parameters],
-            remappings=REMAPPINGS,
-            output="screen",
-            on_exit=Shutdown(),
-        ),
-        node(context, "replay", ReplayParameters, [], on_exit=Shutdown()),
+        *essential(shield),
+        *essential(node(context, "replay", ReplayParameters, [])),
         *recorder(context),
     ]
 
@@ -44,6 +50,4 @@ def generate_launch_description():
         DeclareLaunchArgument(name, default_value="", description=text)
         for name, text in OPTIONS.items()
     ]
-    return LaunchDescription(
-        [*arguments(ReplayParameters), *options, OpaqueFunction(function=nodes)]
-    )
+    return description([*arguments(ReplayParameters), *options], nodes)

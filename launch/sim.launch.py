@@ -1,10 +1,9 @@
 """D-SGDA's subgoals, P-DQN, the shield and the simulator. `driver` picks other controllers."""
 
-from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument
 
 from crl_shield.navigation.task import find_policy
-from crl_shield.nodes.launching import arguments, node, recorder
+from crl_shield.nodes.launching import arguments, description, essential, node, recorder
 from crl_shield.robot.profile import load_profile
 from crl_shield.support import stack
 from crl_shield.support.parameters import (
@@ -25,8 +24,8 @@ def nodes(context):
     has_policy = bool(find_policy(load_profile(given["robot"] or "jackal"), given["policy"]))
     goals = {"goals": stack.takes_goals(driver)}
     return [
-        node(context, "sim", SimParameters, [], goals, on_exit=Shutdown()),
-        node(context, "shield", ShieldParameters, in_sim, on_exit=Shutdown()),
+        *essential(node(context, "sim", SimParameters, [], goals)),
+        *essential(node(context, "shield", ShieldParameters, in_sim)),
         *(
             node(context, name, DECLARATIONS[name], in_sim, dict(fixed), remappings=remappings)
             for name, fixed, remappings in stack.parts(driver, has_policy)
@@ -44,4 +43,4 @@ def generate_launch_description():
     )
     choices = "; ".join(f"{name}: {meaning}" for name, meaning in stack.DRIVERS.items())
     driver = DeclareLaunchArgument("driver", default_value="stack", description=choices)
-    return LaunchDescription([*declared, driver, OpaqueFunction(function=nodes)])
+    return description([*declared, driver], nodes)

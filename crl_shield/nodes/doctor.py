@@ -1,4 +1,4 @@
-"""Listening to a live graph, and naming what is wrong around each shield. It sends nothing."""
+"""Listening to a live graph, and naming what is wrong around each shield. It changes nothing."""
 
 import json
 import statistics
@@ -8,7 +8,10 @@ from functools import partial
 from typing import Any
 
 import rclpy
+from rcl_interfaces.msg import ParameterType
+from rcl_interfaces.srv import GetParameters, ListParameters
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
@@ -16,11 +19,15 @@ from std_msgs.msg import String
 from crl_shield.decision import Finding
 from crl_shield.nodes import common
 from crl_shield.nodes.damage import message_class
-from crl_shield.nodes.wiring import Link, graph_findings
+from crl_shield.nodes.downstream import Downstream
+from crl_shield.nodes.wiring import Link, full_name, graph_findings
 from crl_shield.robot import readers
 
 DISCOVERY = 5.0
-"""The longest wait for a shield to show up, s."""
+"""The longest wait for a shield to show up, or for a node to answer, s."""
+SETTLE = 1.0
+"""The search ends when no more shields have shown up for this long, s."""
+ALL_LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 Heard = list[tuple[float, Any]]
 """Arrival time and the little that is kept of a message."""
 
@@ -38,25 +45,38 @@ class _Doctor(Node):
     def __init__(self) -> None:
         super().__init__("crl_shield_doctor")
         self._sim_times: dict[str, float] = {}
+        self._types: dict[str, str] = {}
 
     def _spin(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
         end = time.monotonic() + seconds
         while time.monotonic() < end and not until():
             rclpy.spin_once(self, timeout_sec=0.05)
 
-    def examine(self, prefix: str, seconds: float) -> tuple[list[Finding], list[str]]:
-        def topics() -> list[str]:
-            names = (name for name, _ in self.get_topic_names_and_types())
-            return [name for name in names if name.startswith(prefix) and name.endswith("/wiring")]
+    def _discover(self, prefix: str) -> list[Any]:
+        """How each shield below `prefix` expects to be wired. Two may have the same name."""
+        heard: dict[str, list[str]] = {}
+        counted: tuple[int, float] = 0, time.monotonic()
 
-        self._spin(DISCOVERY, topics)
-        self._spin(1)
-        shields: list[Any] = []
-        for topic in topics():
-            self.create_subscription(
-                String, topic, lambda m: shields.append(json.loads(m.data)), common.LATCHED
-            )
-        self._spin(DISCOVERY, lambda: len(shields) >= len(topics()))
+        def settled() -> bool:
+            nonlocal counted
+            for topic, _ in self.get_topic_names_and_types():
+                if topic.startswith(prefix) and topic.endswith("/wiring") and topic not in heard:
+                    kept = heard[topic] = []
+                    self.create_subscription(
+                        String, topic, lambda m, kept=kept: kept.append(m.data), ALL_LATCHED
+                    )
+            if (count := sum(map(self.count_publishers, heard))) != counted[0]:
+                counted = count, time.monotonic()
+            complete = all(len(heard[topic]) >= self.count_publishers(topic) for topic in heard)
+            return count > 0 and complete and time.monotonic() > counted[1] + SETTLE
+
+        self._spin(DISCOVERY, lambda: settled() or heard)
+        if heard:
+            self._spin(DISCOVERY + SETTLE, settled)
+        return [json.loads(text) for text in sorted({t for kept in heard.values() for t in kept})]
+
+    def examine(self, prefix: str, seconds: float) -> tuple[list[Finding], list[str]]:
+        shields = self._discover(prefix)
         if not shields:
             fix = "start shield.launch.py, read its log, and check ROS_DOMAIN_ID"
             return [
@@ -78,15 +98,22 @@ class _Doctor(Node):
             for shield in shields
         ]
         # Each shield judges its own sensors, by the same code that its decisions rest on.
-        reported: dict[tuple[str, ...], Finding] = {}
-        for shield in shields:
-            keep = partial(_keep_findings, shield["node"], reported)
-            self.create_subscription(String, f"{shield['node']}/findings", keep, common.LATCHED)
+        reported: dict[str, dict[object, Finding]] = {}
+        names = {shield["node"] for shield in shields}
+        for name in names:
+            keep = partial(_keep_findings, name, reported)
+            self.create_subscription(String, f"{name}/findings", keep, ALL_LATCHED)
         self._spin(seconds)
-        for (node, *_), found in reported.items():
-            findings.append(found._replace(detail=f"{node}: " * (len(shields) > 1) + found.detail))
+        self._spin(DISCOVERY, lambda: reported.keys() == names)
+        for name, kept in sorted(reported.items()):
+            whose = f"{name}: " * (len(names) > 1)
+            findings += [each._replace(detail=whose + each.detail) for each in kept.values()]
         for shield, heard in watched:
             findings += graph_findings(self, shield["node"], list(heard))
+            topics = {link.role: link.topic for link in heard}
+            findings += self._check_namesakes(shield["node"], topics["output"])
+            onward = Downstream(self, topics["command"], topics["output"], self._parameters_of)
+            findings, notes = findings + onward.findings, notes + onward.notes
             if shield["clock"] and shield["clock"] not in self._sim_times:
                 detail = f"{shield['node']} waits for {shield['clock']}, which nobody publishes"
                 findings.append(Finding("no_clock", detail, "set use_sim_time:=false"))
@@ -106,7 +133,49 @@ class _Doctor(Node):
                         "raise conditions.latency in the profile, and learn again",
                     )
                 )
-        return findings, notes
+        return [*dict.fromkeys(findings)], [*dict.fromkeys(notes)]
+
+    def _check_namesakes(self, shield: str, output: str) -> Iterator[Finding]:
+        """Not for a shield's own diagnostics: DDS goes on listing its killed forerunner a while."""
+        publishers = self.get_publishers_info_by_topic(output)
+        count = sum(full_name(each.node_namespace, each.node_name) == shield for each in publishers)
+        if count > 1:
+            yield Finding(
+                "bypass",
+                f"{count} nodes called {shield} publish {output}: each overrides the others",
+                "end all but one, or give each robot its own `namespace:=` or ROS_DOMAIN_ID",
+            )
+
+    def _parameters_of(self, node: str) -> dict[str, Any]:
+        """Those that a mux would have; none if it does not answer."""
+        listed = self._call(ListParameters, f"{node}/list_parameters")
+        names = listed.result.names if listed else []
+        names = [name for name in names if name.endswith((".topic", ".priority", ".timeout"))]
+        answer = names and self._call(GetParameters, f"{node}/get_parameters", names=names)
+        fields = {
+            ParameterType.PARAMETER_INTEGER: "integer_value",
+            ParameterType.PARAMETER_DOUBLE: "double_value",
+            ParameterType.PARAMETER_STRING: "string_value",
+        }
+        return {
+            name: getattr(value, fields[value.type])
+            for name, value in zip(names, answer.values if answer else [], strict=False)
+            if value.type in fields
+        }
+
+    def _call(self, kind: Any, service: str, **request: Any) -> Any:
+        """The answer, or None. It asks again, as one sent during discovery can be lost."""
+        client, end = self.create_client(kind, service), time.monotonic() + DISCOVERY
+        calls: list[Any] = []
+
+        def answer() -> Any:
+            return next((call.result() for call in calls if call.done()), None)
+
+        while not answer() and time.monotonic() < end:
+            calls.append(client.call_async(kind.Request(**request)))
+            self._spin(0.5, answer)
+        self.destroy_client(client)
+        return answer()
 
     def _follow(self, clock: str) -> None:
         def keep(message: Clock) -> None:
@@ -126,27 +195,24 @@ class _Doctor(Node):
             if (now := self._sim_times.get(clock) if clock else time.time()) is not None:
                 heard.append((now, reads[link.role](message)))
 
-        if link.role in reads:
+        # Two shields may disagree on a topic's type, and Fast DDS lets a process use only one.
+        if link.role in reads and self._types.setdefault(link.topic, link.type) == link.type:
             self.create_subscription(
                 message_class(link.type), link.topic, keep, common.LISTEN_TO_ALL
             )
         return heard
 
     def _check(self, link: Link, heard: Heard) -> Iterator[Finding]:
-        rename = "start its node, or name the right topic in the profile"
-        if link.role == "output":
-            listeners = self.get_subscriptions_info_by_topic(link.topic)
-            if all(each.node_name in (self.get_name(), "record_node") for each in listeners):
-                yield Finding("no_base", f"nobody subscribes to {link.topic}", rename)
-        elif not self.count_publishers(link.topic):
-            yield Finding("no_publisher", f"nobody publishes {link.topic} ({link.role})", rename)
+        if not self.count_publishers(link.topic):
+            fix = "start its node, or name the right topic in the profile"
+            yield Finding("no_publisher", f"nobody publishes {link.topic} ({link.role})", fix)
         elif link.rate:
             yield from _check_rate(link, heard)
 
 
-def _keep_findings(shield: str, kept: dict[tuple[str, ...], Finding], message: String) -> None:
-    for values in json.loads(message.data):
-        kept[(shield, *Finding(**values).key)] = Finding(**values)
+def _keep_findings(shield: str, kept: dict[str, dict[object, Finding]], message: String) -> None:
+    found = [Finding(**values) for values in json.loads(message.data)]
+    kept.setdefault(shield, {}).update({each.key: each for each in found})
 
 
 def _check_rate(link: Link, heard: Heard) -> Iterator[Finding]:

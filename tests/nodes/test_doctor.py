@@ -16,8 +16,8 @@ from crl_shield.robot.profile import load_profile
 from crl_shield.support.resources import share
 
 
-def doctor(peer, meanwhile=lambda: None):
-    return {each["fault"]: each["detail"] for each in peer.doctor(meanwhile)}
+def doctor(peer, meanwhile=lambda: None, seconds=4):
+    return {each["fault"]: each["detail"] for each in peer.doctor(meanwhile, seconds)}
 
 
 def start_shield(peer, **values):
@@ -75,7 +75,7 @@ def test_types_qos_frames_and_a_bypass():
 def test_missing_neighbours():
     with Peer() as peer:
         start_shield(peer)
-        assert doctor(peer).keys() == {"no_publisher", "no_base"}
+        assert doctor(peer, seconds=1).keys() == {"no_publisher", "no_base"}
 
 
 def sensor_faults(peer, robot, faults, expected, linear, **simulated):

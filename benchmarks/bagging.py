@@ -68,13 +68,13 @@ def audit(folder: Path, args: argparse.Namespace) -> dict:
     rows = {}
     for hours in args.hours:
         bag = write(folder / f"{hours}h", repeated(log.records, 120, round(30 * hours)))
-        result, seconds, peak = run("audit", bag, "-o", folder / "report.html")
+        result, seconds, peak = run("audit", bag, "-o", folder / "report.html", "--force")
         rows[f"{hours:g} h"] = {
             "commands": result["commands"],
             "seconds": seconds,
             "times_real_time": hours * 3600 / seconds,
             "peak_mb": peak,
-            "report_mb": (folder / "report.html").stat().st_size / 1e6,
+            "report_mb": (folder / "report.html", "--force").stat().st_size / 1e6,
         }
     return rows
 

@@ -93,7 +93,8 @@ def commands(folder: Path, rng: np.random.Generator) -> list[list[str]]:
     )
     maps = [building(folder, side) for side in MAPS]
     barrier = share() / "config/barriers/jackal.npz"
-    certify = "certify", "jackal", "--episodes", 3, "--search", 0, "--workers", 1, "--world"
+    quick = "--episodes", 3, "--search", 0, "--workers", 1
+    certify = "certify", "jackal", *quick, "--force", "--world"
     trip = "train", "dsgda", "--trips", 1, "--start", 2.5, 2.5, "--goal", 7.5, 7.5, "--map"
     return [
         ["`--help`", "", cli("--help", repeats=3), ""],

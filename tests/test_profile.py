@@ -52,6 +52,10 @@ def test_every_built_in_robot_has_a_barrier_that_fits():
         ({"topics": {"cmd_vel": "cmd_vel_in"}}, "topics.cmd_vel: the same"),
         ({"topics": {"odom": "my odom"}}, "topics.odom: 'my odom' is not a ROS topic name"),
         ({"urdf": "nowhere.urdf"}, "urdf: .*nowhere.urdf: No such file"),
+        ({"urdf": "~nouser/x"}, "urdf: ~nouser/x: no home folder is known for ~nouser"),
+        ({"urdf": "a\0b"}, "urdf: .* is not a path"),
+        ({"urdf": "x" * 300}, "urdf: x+: File name too long"),
+        ({"urdf": ""}, "urdf: .*Is a directory"),
         ({"name": "../x"}, "name: .* file name"),
         ({"version": 2}, "version: 2 is not one of 1"),
     ],
@@ -121,6 +125,28 @@ def test_only_what_matters_in_a_urdf_changes_the_robots_identity(write_profile, 
     assert identity(text.replace("0.508", "0.6")) != JACKAL.identity()
     with pytest.raises(InputError, match="xacro"):
         identity('<robot xmlns:x="http://ros.org/wiki/xacro"><x:include/></robot>')
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('version="1.0"', 'version="1.0" encoding="ansi"', "unknown encoding: ansi"),
+        ('version="1.0"', 'version="1.0" encoding="hex"', "not a text encoding"),
+        ('version="1.0"', 'version="1.0" encoding="shift_jis"', "multi-byte encodings"),
+        ('xyz="0 0 0.2"', 'rpy="0 0 inf"', "rpy='0 0 inf' is not three numbers"),
+        ('xyz="0 0 0.2"', 'xyz="0 0 nan"', "xyz='0 0 nan' is not three numbers"),
+    ],
+)
+def test_an_unreadable_urdf_is_refused_with_the_cause(write_profile, tmp_path, old, new, message):
+    (tmp_path / "bad.urdf").write_text(Path(JACKAL.urdf).read_text().replace(old, new))
+    with pytest.raises(InputError, match=f"urdf: .*{message}"):
+        load_profile(write_profile(urdf="bad.urdf"))
+
+
+def test_a_urdf_that_is_a_link_to_itself_is_refused(write_profile, tmp_path):
+    (tmp_path / "loop.urdf").symlink_to("loop.urdf")
+    with pytest.raises(InputError, match="symbolic links"):
+        load_profile(write_profile(urdf="loop.urdf"))
 
 
 def test_an_unknown_robot_and_a_missing_extra_say_what_to_do():

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from crl_shield.support.errors import InputError, require
+from crl_shield.support.paths import user_path
 
 require("bags", "rosbags", "mcap", "zstandard")
 import zstandard  # noqa: E402
@@ -29,7 +30,7 @@ class Bag(ExitStack):
         super().__init__()
         if not str(path):
             raise InputError("bag: give a bag's folder or file")
-        path = Path(path).expanduser()
+        path = user_path(path)
         self.path = path.resolve().parent if path.name == "metadata.yaml" else path
         self._problems: set[str] = set()
         self._files: dict[str, Storage] = {}

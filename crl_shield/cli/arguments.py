@@ -36,6 +36,7 @@ def parser() -> argparse.ArgumentParser:
         "--clock": {"help": "the bag's clock topic"},
         "--ray": {"default": "", "metavar": "ADDRESS", "help": "run on this Ray cluster"},
         "--workers": {"type": _bounded(int, 1, 1024), "help": "by default, one per core"},
+        "--force": {"action": "store_true", "help": "replace the output if it exists"},
     }
 
     def command(name: str, purpose: str, *shared: str, under: Any = commands) -> Any:
@@ -53,7 +54,8 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--world", default="room", help=worlds)
     sub.add_argument("--driver", choices=[*DRIVERS][:-1], default="stack")
     sub.add_argument("--seconds", type=_bounded(float, 1, 3600), default=15.0, help="of each drive")
-    sub.add_argument("--picture", type=Path, default=Path("crl_shield_demo.png"))
+    sub.add_argument("--picture", type=Path, help="by default, crl_shield_demo.png")
+    sub.add_argument("--force", **options["--force"])
     sub.add_argument("--bag", type=Path, help="for the shielded drive; by default, named by time")
 
     sub = command(
@@ -71,7 +73,7 @@ def parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("--from-bag", type=Path, nargs="+", help="tighten the barrier by these logs")
     sub.add_argument("-o", "--output", type=Path, help="by default, NAME.npz beside your profile")
-    sub.add_argument("--force", action="store_true", help="replace the output if it exists")
+    sub.add_argument("--force", **options["--force"])
 
     sub = command(
         "certify",
@@ -98,7 +100,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--search-minutes", type=_bounded(float, 0.01, 10**4), help="or for so long")
     sub.add_argument("--keep", type=count, default=100, help="the most failures to save as bags")
     sub.add_argument("-o", "--output", type=Path, help="by default, NAME.certificate.json")
-    sub.add_argument("--force", action="store_true", help="replace the output if it exists")
+    sub.add_argument("--force", **options["--force"])
 
     purpose = "train the planner or the driving policy in simulation, behind the shield"
     train = commands.add_parser("train", help=purpose, description=purpose)
@@ -123,7 +125,7 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "-o", "--output", type=Path, help="by default, NAME.policy.npz by your profile"
     )
-    sub.add_argument("--force", action="store_true", help="replace the output if it exists")
+    sub.add_argument("--force", **options["--force"])
 
     sub = command("inspect", "show what a barrier has learned")
     sub.add_argument("barrier", type=Path, help="its file, or a built-in robot's name")
@@ -131,7 +133,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command("merge", "join barriers of one kind of robot into their union")
     sub.add_argument("barriers", type=Path, nargs="+")
     sub.add_argument("-o", "--output", type=Path, required=True)
-    sub.add_argument("--force", action="store_true", help="replace the output if it exists")
+    sub.add_argument("--force", **options["--force"])
 
     sub = command("record", "record the robot's and the shield's topics until Ctrl-C", "--robot")
     sub.add_argument("bag", nargs="?", default="", help="a new folder; by default, named by time")
@@ -154,6 +156,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command("audit", "show what the shield did, or would have done", *played, "--clock")
     sub.add_argument("-o", "--output", type=Path, help="the report; by default, BAG.audit.html")
     sub.add_argument("--csv", type=Path, help="also write every decision to this file")
+    sub.add_argument("--force", **options["--force"])
     sub.add_argument("--what-if", action="store_true", help="go by the topics, not by a journal")
     sub.add_argument(
         "--start", type=seconds, default=0.0, help="the second that the report begins at"

@@ -4,12 +4,11 @@ import csv
 import io
 from argparse import Namespace
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from crl_shield.bags.bag import Bag
 from crl_shield.cli.main import Report
-from crl_shield.cli.output import completeness, outside
+from crl_shield.cli.output import completeness, outside, unused
 from crl_shield.robot.profile import load_profile
 from crl_shield.support.atomic import replacing
 from crl_shield.support.errors import InputError
@@ -24,10 +23,13 @@ def run(args: Namespace) -> Report:
         from crl_shield.bags.report import write_report
 
         name = bag.path.resolve().name if bag.path.is_dir() else bag.path.stem
-        page = outside(bag.path, args.output or Path(f"{name}.audit.html"), (".html", ".htm"))
+        page = outside(bag.path, args.output or unused(name, ".audit.html", args.force), args.force)
         row = None
         if args.csv:
-            file = files.enter_context(replacing(outside(bag.path, args.csv, (".csv",))))
+            table = outside(bag.path, args.csv, args.force)
+            if table.resolve() == page.resolve():
+                raise InputError("--csv and --output must be different files")
+            file = files.enter_context(replacing(table))
             text = io.TextIOWrapper(file, "utf-8", newline="")
             files.callback(text.detach)
             (row := csv.writer(text).writerow)(COLUMNS)

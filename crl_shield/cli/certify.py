@@ -15,6 +15,7 @@ from crl_shield.robot.profile import Profile, load_profile
 from crl_shield.support.archive import ROBOT_BARRIER
 from crl_shield.support.atomic import replacing
 from crl_shield.support.errors import require
+from crl_shield.support.paths import user_path
 
 if TYPE_CHECKING:
     from crl_shield.evidence.certify import Episode
@@ -23,13 +24,13 @@ CERTIFICATE = {"format": "crl_shield certificate", "version": 1}
 
 
 def run(args: Namespace) -> Report:
-    path, kind = Path(args.barrier).expanduser(), "tubes"
+    path, kind = user_path(args.barrier), "tubes"
     if args.barrier:
         kind = ROBOT_BARRIER.read(path, "tubes", "envelope", "neural", "tabular")[0]["kind"]
     name = Path(args.robot).stem.replace(":", ".")
     name += ".control" if args.empty_barrier or args.shrink else ""
     output = args.output or Path(f"{name}.certificate.json")
-    output = writable(output, replace=args.force or not args.output)
+    output = writable(output, args.force)
     if kind in ("tubes", "envelope"):
         path, report = _robot(args, load_profile(args.robot), output.with_name(f"{name}.failures"))
     else:

@@ -2,7 +2,6 @@
 
 import sys
 from argparse import Namespace
-from pathlib import Path
 
 from crl_shield.assured.certify import certify
 from crl_shield.assured.guards import gymnasium
@@ -10,6 +9,7 @@ from crl_shield.barrier.neural import NeuralBarrier
 from crl_shield.barrier.tabular import TabularBarrier
 from crl_shield.cli.main import Report
 from crl_shield.support.errors import InputError
+from crl_shield.support.paths import user_path
 
 
 def examine(args: Namespace, kind: str) -> Report:
@@ -17,9 +17,7 @@ def examine(args: Namespace, kind: str) -> Report:
         raise InputError(
             f"--ray, the search and the controls are for robots, not for a {kind} barrier"
         )
-    barrier = (NeuralBarrier if kind == "neural" else TabularBarrier).load(
-        Path(args.barrier).expanduser()
-    )
+    barrier = (NeuralBarrier if kind == "neural" else TabularBarrier).load(user_path(args.barrier))
     if ":" in args.robot:  # the module that it names may be in the current folder
         sys.path.append("")
     try:

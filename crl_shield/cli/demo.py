@@ -3,11 +3,11 @@
 import sys
 import time
 from argparse import Namespace
-from pathlib import Path
 
 from crl_shield.cli.main import Report
-from crl_shield.cli.output import writable
+from crl_shield.cli.output import unused, writable
 from crl_shield.support.errors import InputError, require
+from crl_shield.support.paths import user_path
 
 
 def run(args: Namespace) -> Report:
@@ -24,13 +24,15 @@ def run(args: Namespace) -> Report:
     from crl_shield.sim.simulator import Simulator
     from crl_shield.sim.worlds import world_maker
 
-    picture, profile = writable(args.picture, replace=True), load_profile(args.robot)
+    picture = writable(args.picture or unused("crl_shield_demo", ".png", args.force), args.force)
+    profile = load_profile(args.robot)
     load_barrier(profile, args.barrier)
-    bag = (
+    bag = user_path(
         args.bag or picture.with_name(time.strftime("crl_shield_demo_%Y_%m_%d-%H_%M_%S"))
-    ).expanduser()
+    )
     if bag.exists():
         raise InputError(f"{bag} exists, and a bag is never overwritten: choose another --bag")
+    page = unused(str(bag), ".audit.html", args.force)
     with Simulator(profile) as sim:
         world = world_maker(args.world)(np.random.default_rng(args.seed), sim.physics.radius)
 
@@ -49,7 +51,7 @@ def run(args: Namespace) -> Report:
         )
     draw(world, drives, picture)
     with Bag(bag) as recorded:
-        write_report(Audit(recorded, profile, args.barrier), page := Path(f"{bag}.audit.html"))
+        write_report(Audit(recorded, profile, args.barrier), page)
 
     both = drives.values()
     rows: dict[str, list[str]] = {

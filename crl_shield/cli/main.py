@@ -25,16 +25,26 @@ def _printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
+def _hang_up(*_: object) -> None:
+    """A closed terminal is a Ctrl-C. The shell and the kernel each tell of it, and the second
+    signal must not cut short what is being saved."""
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under `nohup`
+        signal.signal(signal.SIGHUP, _hang_up)
     try:
         report: Report = import_module(f"crl_shield.cli.{args.command}").run(args)
     except (ShieldError, OSError) as error:
         print(_printable(f"crl-shield: error: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt as interrupt:
-        print("crl-shield: interrupted", *interrupt.args, sep="; ", file=sys.stderr)
+        with suppress(OSError):  # the terminal may be gone
+            print("crl-shield: interrupted", *interrupt.args, sep="; ", file=sys.stderr)
         return 130
     with suppress(BrokenPipeError):  # as in `crl-shield info BAG | head`
         print(json.dumps(report.values) if args.json else _printable(report.text), flush=True)

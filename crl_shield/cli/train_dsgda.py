@@ -18,12 +18,13 @@ from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.trips import trips
 from crl_shield.sim.worlds import floor_of, world_maker
 from crl_shield.support.errors import InputError
+from crl_shield.support.paths import user_path
 
 
 def run(args: Namespace) -> Report:
     budgets, shield = load_budgets(args.budgets), Shield(args.robot)
     rng = np.random.default_rng(args.seed)
-    profile, folder = shield.profile, args.output.expanduser()
+    profile, folder = shield.profile, user_path(args.output)
     steer = follower(profile.limits)
     if args.driver == "pdqn":
         steer = task.steering(profile, task.load_policy(profile))

@@ -6,12 +6,12 @@ from argparse import Namespace
 from pathlib import Path
 
 from crl_shield.cli.main import Report
-from crl_shield.cli.output import writable
+from crl_shield.cli.output import unused, writable
 from crl_shield.navigation import task
 from crl_shield.pdqn.agent import PDQN
 from crl_shield.sim.goal_env import GoalEnv, evaluate
 from crl_shield.support.errors import InputError
-from crl_shield.support.resources import built_in_robots
+from crl_shield.support.resources import is_built_in
 
 
 def run(args: Namespace) -> Report:
@@ -19,7 +19,7 @@ def run(args: Namespace) -> Report:
     with GoalEnv(args.robot, args.world, shielded=not args.no_shield) as env:
         own = task.own_policy(env.profile)
         output = writable(
-            args.output or (Path(own.name) if args.robot in built_in_robots() else own), args.force
+            args.output or (Path(own.name) if is_built_in(args.robot) else own), args.force
         )
         checkpoint = args.checkpoint and writable(args.checkpoint, replace=True)
         if checkpoint and checkpoint.resolve() == output.resolve():
@@ -32,10 +32,9 @@ def run(args: Namespace) -> Report:
             agent.policy.about = task.about(env.profile)
         try:
             agent.learn(args.steps, progress=True, log_dir=args.log_dir)
-        except KeyboardInterrupt:
-            checkpoint = checkpoint or output.with_name(
-                f"{output.stem}.{agent.steps}.checkpoint.npz"
-            )
+        except (KeyboardInterrupt, BrokenPipeError):  # `| tee` ends with the terminal too
+            stem = f"{output.with_suffix('')}.{agent.steps}"
+            checkpoint = checkpoint or unused(stem, ".checkpoint.npz")
             raise KeyboardInterrupt(f"to go on, pass --checkpoint {checkpoint}") from None
         finally:
             if checkpoint:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from crl_shield.support.errors import ShieldError
+from crl_shield.support.paths import user_path
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -44,7 +45,7 @@ def keeping(*inputs: Any) -> Iterator[Checkpoint]:
     digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode())
     for source in sorted(PACKAGE.rglob("*.py")):
         digest.update(source.read_bytes())
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "crl_shield"
+    folder = user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "crl_shield"
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"run-{digest.hexdigest()[:16]}.sqlite"
     try:

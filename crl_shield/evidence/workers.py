@@ -44,7 +44,8 @@ def _work(recipe: bytes, job: Any) -> Any:
 
 
 def _start() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    for number in (signal.SIGINT, signal.SIGHUP):  # these are the parent's to handle
+        signal.signal(number, signal.SIG_IGN)
     die_with_parent()
 
 

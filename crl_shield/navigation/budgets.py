@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from crl_shield.support.errors import InputError
+from crl_shield.support.paths import user_path
 from crl_shield.support.settings import parse, read_yaml, setting
 
 TIME, ENERGY, ZONES = 0, 1, slice(2, None)
@@ -94,7 +95,7 @@ def load_budgets(path: str | Path) -> Budgets:
     """Without a path, there are no budgets."""
     if not path:
         return Budgets()
-    values = read_yaml(path := Path(path).expanduser())
+    values = read_yaml(path := user_path(path))
     try:
         budgets = parse(Budgets, values)
         if len(budgets.zones) > MAX_ZONES:

@@ -14,6 +14,8 @@ require("plan", "PIL")
 from PIL import Image  # noqa: E402
 
 MAX_PIXELS = 80_000_000
+MAX_ORIGIN = 1e7
+"""Enough for UTM coordinates, m."""
 
 
 class Floor(NamedTuple):
@@ -59,13 +61,21 @@ def read_map(path: Path) -> Floor:
                 {key: str(values[key]).lower() for key in values.keys() & {"mode", "negate"}}
             )
         spec = parse(MapFile, values)
-        if len(spec.origin) != 3:
-            raise InputError("origin: expected [x, y, yaw]")
+        origin = checked_origin(spec.origin)
         occupied, free = _cells(path.parent / spec.image, spec)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    x, y, yaw = spec.origin
-    return Floor(occupied, free, spec.resolution, (x, y, yaw))
+    return Floor(occupied, free, spec.resolution, origin)
+
+
+def checked_origin(origin: tuple[float, ...]) -> Pose:
+    if len(origin) != 3 or not all(abs(value) <= MAX_ORIGIN for value in origin):
+        raise InputError(
+            f"origin: expected [x, y, yaw], each a number within ±{MAX_ORIGIN:g}; "
+            f"the map has {list(origin)}"
+        )
+    x, y, yaw = origin
+    return x, y, yaw
 
 
 def _cells(path: Path, spec: MapFile) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +89,7 @@ def _cells(path: Path, spec: MapFile) -> tuple[np.ndarray, np.ndarray]:
                 Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if deep else image
             )
             grey, alpha = eight_bit.convert("LA").split()
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"image: {path}: {getattr(error, 'strerror', None) or error}") from error
     level = np.arange(256)
     if spec.mode == "raw":

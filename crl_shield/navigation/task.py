@@ -12,6 +12,7 @@ from crl_shield.navigation.steering import ARRIVED, Steering
 from crl_shield.pdqn.policy import Policy
 from crl_shield.robot.profile import Profile
 from crl_shield.support.errors import InputError
+from crl_shield.support.paths import user_path
 from crl_shield.support.resources import share
 
 VERSION = 1
@@ -93,7 +94,7 @@ def own_policy(profile: Profile) -> Path:
 def find_policy(profile: Profile, given: str | Path = "") -> Path | None:
     """The given file, else the one beside the profile, else the shipped one."""
     if given:
-        return Path(given).expanduser()
+        return user_path(given)
     places = own_policy(profile), share() / f"config/policies/{profile.name}.npz"
     return next((path for path in places if path.is_file()), None)
 

@@ -16,7 +16,7 @@ from std_msgs.msg import String
 
 from crl_shield.calibration.store import default_folder
 from crl_shield.navigation.budgets import load_budgets
-from crl_shield.navigation.maps import Floor, read_map
+from crl_shield.navigation.maps import Floor, checked_origin, read_map
 from crl_shield.navigation.navigator import Navigator, State
 from crl_shield.nodes import common
 from crl_shield.nodes.locator import Locator
@@ -25,6 +25,7 @@ from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
 from crl_shield.support.errors import InputError
 from crl_shield.support.parameters import PlannerParameters
+from crl_shield.support.paths import user_path
 
 TROUBLE = (State.REFUSED, State.BLOCKED)
 
@@ -34,9 +35,10 @@ def read_grid(message: OccupancyGrid) -> Floor:
     info = message.info
     if not (0 < len(message.data) == info.width * info.height and 0.001 <= info.resolution <= 2):
         raise InputError("the map's size or resolution does not fit its data")
+    origin = checked_origin(readers.read_pose(info.origin))
     cells = np.asarray(message.data, np.int8).reshape(info.height, info.width)
     free, resolution = (cells >= 0) & (cells <= 25), round(info.resolution, 6)
-    return Floor(cells >= 65, free, resolution, readers.read_pose(info.origin))
+    return Floor(cells >= 65, free, resolution, origin)
 
 
 class PlannerNode(Node):
@@ -56,7 +58,7 @@ class PlannerNode(Node):
         self._diagnostics = common.publisher(self, DiagnosticArray, "/diagnostics", 10)
         self._locator = Locator(self, self._profile, settings.localisation, self._on_motion)
         if settings.map:
-            self._use(read_map(Path(settings.map).expanduser()))
+            self._use(read_map(user_path(settings.map)))
         else:
             common.subscription(self, OccupancyGrid, "map", self._on_map, common.LATCHED)
         common.subscription(self, PoseStamped, "goal_pose", self._on_goal, common.SEND)
@@ -68,7 +70,7 @@ class PlannerNode(Node):
             folder = Path(
                 settings.learned_dir or default_folder(self._profile, self.get_namespace())
             )
-            folder = folder.expanduser()
+            folder = user_path(folder)
         self._navigator = Navigator(
             floor, self._budgets, self._profile, folder, self._pool, settings.seed
         )

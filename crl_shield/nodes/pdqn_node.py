@@ -1,7 +1,6 @@
 """A P-DQN policy as a node, which drives to `subgoal`. Only training online needs torch."""
 
 import math
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rclpy.node import Node
@@ -14,6 +13,7 @@ from crl_shield.nodes.controller import Controller
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
 from crl_shield.support.parameters import PolicyParameters
+from crl_shield.support.paths import user_path
 
 if TYPE_CHECKING:
     from crl_shield.navigation.online import OnlineLearner
@@ -42,7 +42,7 @@ class PolicyNode(Node):
     def _learn(self, settings: PolicyParameters) -> None:
         from crl_shield.navigation.online import OnlineLearner
 
-        profile, checkpoint = self._profile, Path(settings.checkpoint).expanduser()
+        profile, checkpoint = self._profile, user_path(settings.checkpoint)
         start = task.find_policy(profile, settings.policy)
         self._learner = learner = OnlineLearner(profile, checkpoint, start, settings.seed)
 

@@ -3,7 +3,6 @@
 import time
 from dataclasses import astuple
 from operator import itemgetter
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -18,6 +17,7 @@ from crl_shield.nodes.damage import DamageRule, message_class
 from crl_shield.robot.profile import load_profile
 from crl_shield.support.errors import InputError, ShieldError
 from crl_shield.support.parameters import RecordParameters
+from crl_shield.support.paths import user_path
 
 USUAL = {
     "Bool", "Clock", "DiagnosticArray", "Int32", "LaserScan", "OccupancyGrid", "Odometry", "Path",
@@ -61,7 +61,7 @@ class RecordNode(Node):
             self.resolve_topic_name(name) for name in settings.topics.replace(",", " ").split()
         }
         self.writer = BagWriter(
-            Path(settings.bag or time.strftime("crl_shield_%Y_%m_%d-%H_%M_%S")).expanduser()
+            user_path(settings.bag or time.strftime("crl_shield_%Y_%m_%d-%H_%M_%S"))
         )
         self._taps: dict[str, _Tap] = {}
         self._refused: set[str] = set()

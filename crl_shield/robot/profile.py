@@ -1,6 +1,7 @@
 """A robot's profile: the one YAML file that learning, certifying and the nodes all read."""
 
 import math
+import os
 import re
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -11,7 +12,8 @@ import numpy as np
 
 from crl_shield.robot.urdf import fingerprint, link_pose, read_urdf
 from crl_shield.support.errors import InputError
-from crl_shield.support.resources import built_in_robots, share
+from crl_shield.support.paths import user_path
+from crl_shield.support.resources import built_in_robots, is_built_in, real_robots, share
 from crl_shield.support.settings import Interval, parse, read_yaml, setting
 
 TURN = (-6.2832, 6.2832)
@@ -212,11 +214,11 @@ def same_frame(found: str, expected: str) -> bool:
 
 
 def profile_path(robot: str | Path) -> Path:
-    if robot in built_in_robots():
+    if is_built_in(robot):
         return share() / f"config/robots/{robot}.yaml"
-    path = Path(robot).expanduser()
+    path = user_path(robot)
     if not path.is_file():
-        known = ", ".join(built_in_robots())
+        known = ", ".join([*built_in_robots(), *real_robots()])
         raise InputError(f"robot {str(robot)!r} is neither a profile file nor one of {known}")
     return path
 
@@ -227,13 +229,21 @@ def load_profile(robot: str | Path) -> Profile:
     values = read_yaml(path)
     try:
         profile = parse(Profile, values)
-        urdf = (path.parent / Path(profile.urdf).expanduser()).resolve()
+        urdf = _urdf_path(path.parent, profile.urdf)
         model = read_urdf(urdf)
         _check(profile, model)
         lidars = tuple(replace(each, mount=_mount(each, model)) for each in profile.lidar)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     return replace(profile, urdf=str(urdf), lidar=lidars, folder=path.resolve().parent)
+
+
+def _urdf_path(folder: Path, given: str) -> Path:
+    try:
+        # Path.resolve would raise RuntimeError for a loop of links.
+        return Path(os.path.realpath(folder / user_path(given)))
+    except InputError as error:
+        raise InputError(f"urdf: {error}") from error
 
 
 def _check(profile: Profile, model: Element) -> None:

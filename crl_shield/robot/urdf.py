@@ -17,7 +17,7 @@ def read_urdf(path: Path) -> ElementTree.Element:
         if path.stat().st_size > MAX_URDF_BYTES:
             raise InputError(f"larger than the limit of {MAX_URDF_BYTES >> 20} MiB")
         robot = ElementTree.parse(path).getroot()
-    except (OSError, ValueError, ElementTree.ParseError) as error:
+    except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:
         raise InputError(f"urdf: {path}: {getattr(error, 'strerror', None) or error}") from error
     if robot.tag != "robot":
         raise InputError(f"urdf: {path}: the top element is <{robot.tag}>, not <robot>")
@@ -34,7 +34,7 @@ def attribute(element: ElementTree.Element, child: str, name: str, default: str 
 def vector(element: ElementTree.Element, child: str, name: str, default: str) -> np.ndarray:
     text = attribute(element, child, name, default)
     try:
-        return np.array(text.split(), float).reshape(3)
+        return np.asarray_chkfinite(text.split(), float).reshape(3)
     except ValueError:
         owner = element.get("name")
         raise InputError(f"urdf: {owner}: {child} {name}={text!r} is not three numbers") from None

@@ -13,6 +13,7 @@ from crl_shield.navigation.maps import Floor, read_map
 from crl_shield.sim.maps import draw_floor, load_map
 from crl_shield.sim.world import World, box, cylinder, walls
 from crl_shield.support.errors import InputError
+from crl_shield.support.paths import user_path
 
 Obstacles = list[tuple[float, ...]]
 WorldMaker = Callable[[Generator, float], World]
@@ -93,7 +94,7 @@ def world_maker(name: str | Path, start: Pose | None = None) -> WorldMaker:
         return lambda rng, radius: [*GENERATED.values()][rng.integers(len(GENERATED))](rng, radius)
     if name in GENERATED:
         return GENERATED[str(name)]
-    path = Path(name).expanduser()
+    path = user_path(name)
     if not path.is_file():
         kinds = ", ".join([*GENERATED, "mixed"])
         raise InputError(f"world {str(name)!r} is neither a map's YAML file nor one of {kinds}")
@@ -107,7 +108,7 @@ def floor_of(name: str | Path, world: World, walls_only: bool = False) -> Floor:
     """The map of a world that `world_maker(name)` has made."""
     if name == "mixed" or name in GENERATED:
         return draw_floor(world, walls_only)
-    return read_map(Path(name).expanduser())
+    return read_map(user_path(name))
 
 
 def world_digest(name: str | Path) -> str:

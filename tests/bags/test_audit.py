@@ -130,7 +130,7 @@ def test_no_output_touches_the_bag_or_another_kind_of_file(bag, cli):
     assert "would change the bag" in cli(
         "audit", bag / "crash_0.mcap", "--csv", bag / "crash_0.mcap"
     )
-    assert "is not a .html file" in cli("audit", bag / "crash_0.mcap", "-o", bag / "metadata.yaml")
+    assert "metadata.yaml exists" in cli("audit", bag / "crash_0.mcap", "-o", bag / "metadata.yaml")
 
 
 def test_the_timeline_stays_small_and_keeps_the_damage(tmp_path, crash, monkeypatch):

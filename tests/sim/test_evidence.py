@@ -75,7 +75,9 @@ def test_a_failure_is_found_saved_learned_from_and_not_used_again(tmp_path, monk
     examiner = Examiner(JACKAL, learned, "mixed", 0)
     assert failures and not any(examiner.run(job).damaged for job in failures)
     shipped().merged(learned).save("merged.npz")
-    assert "choose another --seed" in cli("certify", "jackal", "--barrier", "merged.npz")[1]
+    assert (
+        "choose another --seed" in cli("certify", "jackal", "--barrier", "merged.npz", "--force")[1]
+    )
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ class RecordNode(Node):
             self.writer.add_topic(topic, kind, definition, qos, digest)
         wanted = QoSProfile(depth=QUEUE, reliability=reliability, durability=durability)
         subscription = self.create_subscription(
-            message, topic, print, wanted, callback_group=self._group, raw=True
+            message, topic, lambda _: None, wanted, callback_group=self._group, raw=True
         )
         self._taps[topic] = _Tap(subscription, (reliability, durability), damage)
 

@@ -3,11 +3,11 @@
 import sys
 import time
 from argparse import Namespace
-from pathlib import Path
 
 from crl_shield.cli.main import Report
-from crl_shield.cli.output import writable
+from crl_shield.cli.output import unused, writable
 from crl_shield.support.errors import InputError, require
+from crl_shield.support.paths import user_path
 
 
 def run(args: Namespace) -> Report:
@@ -17,20 +17,23 @@ def run(args: Namespace) -> Report:
     from crl_shield.bags.audit import Audit
     from crl_shield.bags.bag import Bag
     from crl_shield.bags.report import write_report
-    from crl_shield.cli.picture import draw
+    from crl_shield.cli.picture import animate, draw
     from crl_shield.nodes.demo import drive
     from crl_shield.robot.profile import load_profile
-    from crl_shield.shield.tables import load_barrier
+    from crl_shield.safety.convex import corners
+    from crl_shield.shield.tables import load_barrier, outline_of
     from crl_shield.sim.simulator import Simulator
     from crl_shield.sim.worlds import world_maker
 
-    picture, profile = writable(args.picture, replace=True), load_profile(args.robot)
+    picture = writable(args.picture or unused("crl_shield_demo", ".png", args.force), args.force)
+    profile = load_profile(args.robot)
     load_barrier(profile, args.barrier)
-    bag = (
+    bag = user_path(
         args.bag or picture.with_name(time.strftime("crl_shield_demo_%Y_%m_%d-%H_%M_%S"))
-    ).expanduser()
+    )
     if bag.exists():
         raise InputError(f"{bag} exists, and a bag is never overwritten: choose another --bag")
+    page = unused(str(bag), ".audit.html", args.force)
     with Simulator(profile) as sim:
         world = world_maker(args.world)(np.random.default_rng(args.seed), sim.physics.radius)
 
@@ -49,7 +52,10 @@ def run(args: Namespace) -> Report:
         )
     draw(world, drives, picture)
     with Bag(bag) as recorded:
-        write_report(Audit(recorded, profile, args.barrier), page := Path(f"{bag}.audit.html"))
+        write_report(Audit(recorded, profile, args.barrier), page)
+
+    animation = unused(str(picture.with_suffix("")), ".gif", args.force)
+    animate(world, drives, corners(outline_of(profile)), animation)
 
     both = drives.values()
     rows: dict[str, list[str]] = {
@@ -63,8 +69,9 @@ def run(args: Namespace) -> Report:
         name: {"damage": len(each.crashes), "distance_m": round(each.distance, 2)}
         for name, each in drives.items()
     }
+    files = {"picture": picture, "animation": animation, "bag": bag, "report": page}
     return Report(
-        {**values, "picture": str(picture), "bag": str(bag), "report": str(page)},
-        f"{table}\npicture: {picture}\nbag: {bag}\nreport: {page}",
+        values | {name: str(path) for name, path in files.items()},
+        "\n".join([table, *(f"{name}: {path}" for name, path in files.items())]),
         status=int(bool(drives["shielded"].crashes)),
     )

@@ -55,3 +55,19 @@ def test_a_shield_that_cannot_start_fails_the_launch(write_profile, changes, cau
     assert result.returncode == 1
     assert cause in result.stdout.partition("cannot run: ")[2]
     assert result.stdout.count("process started") == 1
+
+
+@pytest.mark.parametrize(
+    ("distribution", "node"), [("humble", "behavior_server"), ("jazzy", "docking_server")]
+)
+def test_nav2_is_started_with_the_remappings(distribution, node, tmp_path):
+    (bringup := tmp_path / "bringup.launch.xml").write_text(
+        f"""<launch><node pkg="crl_shield" exec="driver_node" name="{node}" launch-prefix="echo"
+        output="screen">
+        <param name="map" value="$(var map)"/></node></launch>"""
+    )
+    file = share() / f"launch/nav2_{distribution}.launch.xml"
+    command = ["ros2", "launch", str(file), f"bringup:={bringup}", "commands:=to_mux", "map:=m"]
+    shown = subprocess.check_output(command, text=True, timeout=120)
+    assert f"-r {node}:cmd_vel:=to_mux" in shown
+    assert ("enable_stamped_cmd_vel:=True" in shown) == (distribution == "jazzy")

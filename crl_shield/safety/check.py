@@ -99,7 +99,7 @@ def room(
             at_least = max(x - front, -x - back, y - left, -y - right) - radius
             if hazards[i, VX] or hazards[i, VY] or hazards[i, SPREAD]:
                 since, pace = hazards[i, AGE] + lasts, abs(hazards[i, VX]) + abs(hazards[i, VY])
-                if at_least - pace * since - _spread(hazards[i], since) >= least:
+                if at_least - pace * since - spread(hazards[i], since) >= least:
                     continue
                 gap = gap_to_mover(start, padded, speeds, hazards[i])
             elif at_least >= least:
@@ -129,7 +129,7 @@ def gap_to_mover(
         moved += speeds[tick] * TICK
         middle = hazard[AGE] + (tick + 0.5) * TICK
         x, y = hazard[X] + hazard[VX] * middle, hazard[Y] + hazard[VY] * middle
-        blur = math.hypot(hazard[VX], hazard[VY]) * TICK / 2 + _spread(hazard, middle + TICK / 2)
+        blur = math.hypot(hazard[VX], hazard[VY]) * TICK / 2 + spread(hazard, middle + TICK / 2)
         # The footprint is inside the swept region, and within `moved` of where it started.
         gap = max(distance(swept, x, y), distance(start, x, y) - moved) - blur
         if hazard[TOP_SPEED]:
@@ -141,7 +141,7 @@ def gap_to_mover(
 
 
 @njit(cache=True)
-def _spread(hazard: np.ndarray, seconds: float) -> float:
+def spread(hazard: np.ndarray, seconds: float) -> float:
     return float(hazard[SPREAD] * seconds + hazard[ACCELERATION] * seconds**2 / 2)
 
 

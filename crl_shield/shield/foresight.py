@@ -1,7 +1,7 @@
 """Looking a few seconds ahead among people, to slow early and to steer behind them.
 
-This only shapes what the selector asks for, so it may be rough: the robot is a box, people keep
-their velocity, and each stop is straight.
+This only shapes what the selector asks for, so it may be rough: the robot and its stops are boxes,
+and people keep their velocity.
 """
 
 import math
@@ -10,62 +10,41 @@ import numpy as np
 from numba import njit
 
 from crl_shield.bases.differential import OVERSHOOT, cells_around
+from crl_shield.safety.check import NOTHING, spread
 from crl_shield.safety.convex import BACK, FRONT, LEFT, RIGHT
-from crl_shield.safety.hazards import (
-    ACCELERATION,
-    AGE,
-    CREEP,
-    KIND,
-    RADIUS,
-    SPREAD,
-    TOLERATES,
-    TOP_SPEED,
-    VX,
-    VY,
-    Kind,
-    X,
-    Y,
-)
+from crl_shield.safety.hazards import AGE, CREEP, RADIUS, SPREAD, TOLERATES, TOP_SPEED, VX, VY, X, Y
 from crl_shield.safety.tubes import TICK
 from crl_shield.sensing.people import GENTLE
 
-STEP, STEPS = 0.25, 10
+STEP, STEPS = 0.3, 9
 """The time between two looks ahead in s, and their number."""
-SWERVES = (0.0, 0.25, -0.25, 0.5, -0.5, 0.85, -0.85)
+LEAD = 0.22
+"""A command must still pass so much later, or the robot would have to brake hard then, s."""
+SPARE = 0.07
+"""The room that is left for a track's velocity to change from scan to scan, m."""
+SWERVES = (0.0, 0.2, -0.2, 0.4, -0.4, 0.7, -0.7)
 """The headings that are tried, beside the one that the command turns to, rad."""
-SHARES = (1.0, 0.65, 0.35)
+SHARES = (1.0, 0.7, 0.4)
 """The top speeds that are tried, as shares of the command's."""
 AIMING = 0.5
 """A controller is taken to turn at the rate that would reach its heading in this time, s."""
-TURNING, SPEEDING = 1.6, 2.5
-"""How fast a swerve turns in rad/s, and how fast the robot is taken to speed up in m/s²."""
-SETTLED = 0.4
-"""A track's spread once it has been followed for a while, m/s."""
-JERK, SWERVE, TOUCH = 0.12, 0.15, 0.5
-"""The metres of progress that it is worth to spare a drop in speed of 1 m/s, squared; a swerve of
-1 rad; and a look at which someone would walk into the robot."""
+TURNING, SPEEDING = 1.4, 2.3
+"""How fast a swerve turns at most in rad/s, and how fast the robot speeds up in m/s²."""
+SWERVE, JERK, HALT = 0.15, 0.08, 0.2
+"""The metres of progress that it is worth to spare a swerve of 1 rad; a drop in speed of 1 m/s,
+squared; and a look at which the robot has to stand."""
+FADING = 0.93
+"""Each look counts this much of the one before."""
 NEAREST = 12
-"""So many of the people in view are looked at."""
-SPEED, TRAVEL, RESTS, GENTLE_AFTER = range(4)
-"""Of a speed level: m/s; the length of its stop in m; when it is at rest, and below GENTLE, s."""
+"""So many of the people in view are planned for."""
+SPEED, TRAVEL, ASIDE, RESTS, GENTLE_AFTER = range(5)
+"""A speed level in m/s; how far its stop goes ahead and aside, m; and when that stop is at rest,
+and below GENTLE, s."""
 
-
-@njit(cache=True)
-def levels_of(
-    regions: np.ndarray, rim_speeds: np.ndarray, speeds: np.ndarray, v: float, nose: float
-) -> np.ndarray:
-    """The speeds up to |v| that are worth trying, slowest first. `regions` are one part's."""
-    tolerated = 0.99 / OVERSHOOT * np.array([CREEP, GENTLE])
-    wanted = np.sort(np.concatenate((speeds[speeds > 0], tolerated)))
-    wanted = np.append(wanted[wanted < abs(v)], abs(v))
-    levels, columns = np.empty((len(wanted), 4)), len(regions) // len(speeds)
-    for level, speed in zip(levels, wanted):  # noqa: B905
-        cell = cells_around(speeds, -speed, speed)[1 if v > 0 else 0]
-        row = cell * columns + columns // 2
-        level[SPEED], level[TRAVEL] = speed, regions[row, FRONT if v > 0 else BACK] - nose
-        level[RESTS] = TICK * max((rim_speeds[row] > CREEP).sum(), 1)
-        level[GENTLE_AFTER] = TICK * max((rim_speeds[row] > GENTLE).sum(), 1)
-    return levels
+Box = tuple[float, float, float]
+"""How far the robot and its margin reach the way it drives, the other way, and sideways, m."""
+Place = tuple[float, float, float, float]
+"""x, y and the unit vector of the way that the robot drives."""
 
 
 @njit(cache=True)
@@ -83,53 +62,94 @@ def yielding(
     w: float,
     steer: bool,
 ) -> tuple[float, float, int]:
-    """The command to ask for instead, and the hazard that it yields to, or −1."""
+    """The command to ask for instead of (v, ω), and the hazard that it yields to, or NOTHING."""
     movers = np.flatnonzero(hazards[:, SPREAD] > 0)
-    if not len(movers) or abs(v) < CREEP:
-        return v, w, -1
-    way, top_w = math.copysign(1.0, v), steer * turn_rates[-1]
-    front, back = parts[:, FRONT].max(), parts[:, BACK].max()
-    nose, tail = (front, back) if v > 0 else (back, front)
-    box = nose + margin, tail + margin / 4, max(parts[:, LEFT].max(), parts[:, RIGHT].max()) + margin
-    levels = levels_of(regions[0], rim_speeds, speeds, v, parts[0, FRONT if v > 0 else BACK])
-    top, aim, speed = len(levels) - 1, min(max(w * AIMING, -1.2), 1.2), max(way * now_v, 0.0)
+    if not len(movers) or OVERSHOOT * abs(v) < CREEP:
+        return v, w, NOTHING
+    way, speed = math.copysign(1.0, v), max(math.copysign(1.0, v) * now_v, 0.0)
+    nose, tail = parts[:, FRONT if v > 0 else BACK].max(), parts[:, BACK if v > 0 else FRONT].max()
+    box = (
+        nose + margin,
+        tail + margin / 4,
+        max(parts[:, LEFT].max(), parts[:, RIGHT].max()) + margin,
+    )
+    tables = parts[0], regions[0], rim_speeds, speeds, turn_rates
 
-    best_level, best_w, culprit = top, w, -1
-    walkers = movers[hazards[movers, KIND] == Kind.PERSON.value]
-    walkers = walkers[np.argsort(np.hypot(hazards[walkers, X], hazards[walkers, Y]))[:NEAREST]]
-    if len(walkers):
-        best, culprit = _worth(hazards, walkers, levels, top, box, way, speed, aim, 0.0, np.inf)
-        for swerve in SWERVES:
-            turn = min(max((aim + swerve) / AIMING, -TURNING), TURNING)
-            if culprit < 0 or (swerve and not top_w):
-                break
-            clear = _clear_way(hazards, box, way, aim + swerve) if swerve else np.inf
-            for share in SHARES:
-                if share * abs(v) * STEP * STEPS * math.cos(swerve) <= best:
-                    break
-                level = max(np.searchsorted(levels[:, SPEED], share * abs(v), "right") - 1, 0)
-                worth, _ = _worth(hazards, walkers, levels, level, box, way, speed, aim, swerve, clear)
-                if worth > best:
-                    best, best_level = worth, level
-                    best_w = min(max(turn, -top_w), top_w) if swerve else w
+    levels = _levels(tables, v, turn_rates[len(turn_rates) // 2 + 1])
+    level, turn, culprit = _plan(
+        hazards, movers, levels, box, way, speed, w, steer * turn_rates[-1]
+    )
+    levels = _levels(tables, v, max(abs(now_w), abs(turn)))
+    ahead, angle = way * LEAD * min(speed + SPEEDING * LEAD, abs(v)), LEAD * (now_w + turn) / 2
+    soon = ahead, ahead * angle / 2, way * math.cos(angle), way * math.sin(angle)
+    for place, seconds in (((0.0, 0.0, way, 0.0), 0.0), (soon, LEAD)):
+        level, found = _fastest(hazards, movers, levels, level, box, place, seconds)
+        culprit = culprit if found == NOTHING else found
+    if level == len(levels) - 1 and turn == w:
+        return v, w, NOTHING
+    return (way * levels[level, SPEED] if level >= 0 else 0.0), turn, culprit
 
-    # The speed must pass the check now, and a moment on, or the robot would have to brake hard.
-    for seconds in (0.0, STEP):
-        pose = way * seconds * min(speed + 0.5, levels[best_level, SPEED]), 0.0, way, 0.0
-        best_level, found = _fastest(hazards, movers, levels, best_level, box, pose, seconds)
-        culprit = found if found >= 0 else culprit
-    if best_level == top and best_w == w:
-        return v, w, -1
-    return (way * levels[best_level, SPEED] if best_level >= 0 else 0.0), best_w, culprit
+
+@njit(cache=True)
+def _levels(tables: tuple[np.ndarray, ...], v: float, w: float) -> np.ndarray:
+    """The speeds up to |v| that are worth trying, slowest first, while turning at ω."""
+    body, regions, rim_speeds, speeds, turn_rates = tables
+    tolerated = 0.99 / OVERSHOOT * np.array([CREEP, GENTLE])
+    wanted = np.sort(np.concatenate((speeds[speeds > 0], tolerated)))
+    wanted = np.append(wanted[wanted < abs(v)], abs(v))
+    levels, column = np.empty((len(wanted), 5)), cells_around(turn_rates, w, w)[1]
+    for i, speed in enumerate(wanted):
+        row = cells_around(speeds, -speed, speed)[1 if v > 0 else 0] * len(turn_rates) + column
+        ahead = FRONT if v > 0 else BACK
+        levels[i, SPEED], levels[i, TRAVEL] = speed, regions[row, ahead] - body[ahead]
+        levels[i, ASIDE] = max(regions[row, LEFT] - body[LEFT], regions[row, RIGHT] - body[RIGHT])
+        levels[i, RESTS] = TICK * max(np.searchsorted(-rim_speeds[row], -CREEP), 1)
+        levels[i, GENTLE_AFTER] = TICK * max(np.searchsorted(-rim_speeds[row], -GENTLE), 1)
+    return levels
+
+
+@njit(cache=True)
+def _plan(
+    hazards: np.ndarray,
+    movers: np.ndarray,
+    levels: np.ndarray,
+    box: Box,
+    way: float,
+    speed: float,
+    w: float,
+    top_w: float,
+) -> tuple[int, float, int]:
+    """The top level and the turn rate that get past the people in view best, and who is in the way.
+
+    It swerves at up to `top_w`, which may be 0.
+    """
+    people = movers[hazards[movers, TOP_SPEED] > 0]
+    people = people[np.argsort(np.hypot(hazards[people, X], hazards[people, Y]))[:NEAREST]]
+    top, aim = len(levels) - 1, min(max(w * AIMING, -1.2), 1.2)
+    best, culprit = _worth(hazards, people, levels, top, box, way, speed, aim, 0.0, np.inf)
+    best_level, best_w, top_w = top, w, min(top_w, TURNING)
+    for swerve in SWERVES:
+        if culprit == NOTHING or (swerve and not top_w):
+            break
+        clear = _clear_way(hazards, box, way, aim + swerve) if swerve else np.inf
+        for share in SHARES:
+            level = max(
+                np.searchsorted(levels[:, SPEED], share * levels[top, SPEED], "right") - 1, 0
+            )
+            worth, _ = _worth(hazards, people, levels, level, box, way, speed, aim, swerve, clear)
+            if worth > best:
+                best, best_level = worth, level
+                best_w = min(max((aim + swerve) / AIMING, -top_w), top_w) if swerve else w
+    return best_level, best_w, culprit
 
 
 @njit(cache=True)
 def _worth(
     hazards: np.ndarray,
-    walkers: np.ndarray,
+    people: np.ndarray,
     levels: np.ndarray,
     top: int,
-    box: tuple[float, float, float],
+    box: Box,
     way: float,
     speed: float,
     aim: float,
@@ -137,24 +157,20 @@ def _worth(
     clear: float,
 ) -> tuple[float, int]:
     """The progress towards `aim` if the robot swerves and is as fast as people let it be, less the
-    costs, in m; and the first who holds it up, or −1. It has `clear` m of way."""
+    costs, in m; and the first who holds it up. It has `clear` m of way."""
     x = y = heading = 0.0
-    worth, culprit, free = -SWERVE * abs(swerve), -1, speed
-    for step in range(1, STEPS + 1):
-        heading += min(max(aim + swerve - heading, -TURNING * STEP), TURNING * STEP)
+    worth, culprit = -SWERVE * abs(swerve), NOTHING
+    for step in range(STEPS):
+        heading += STEP * min(max((aim + swerve - heading) / AIMING, -TURNING), TURNING)
         cos, sin = way * math.cos(heading), way * math.sin(heading)
-        free = min(speed + SPEEDING * STEP, levels[top, SPEED])
-        pose = x + cos * free * STEP, y + sin * free * STEP, cos, sin
-        level, found = _fastest(hazards, walkers, levels, top, box, pose, step * STEP)
+        free = min(speed + SPEEDING * STEP, levels[top, SPEED], max(clear, 0.0) / STEP)
+        place = x + cos * free * STEP, y + sin * free * STEP, cos, sin
+        level, found = _fastest(hazards, people, levels, top, box, place, (step + 1) * STEP)
         before, speed = speed, min(free, levels[level, SPEED]) if level >= 0 else 0.0
-        speed, clear = min(speed, max(clear, 0.0) / STEP), clear - speed * STEP
-        x, y = x + cos * speed * STEP, y + sin * speed * STEP
-        worth += speed * STEP * math.cos(heading - aim) - JERK * max(before - speed, 0.0) ** 2
-        if level < 0:
-            later = step * STEP + hazards[found, AGE]
-            at = (x, y, cos, sin)
-            worth -= TOUCH * (_gap(hazards, found, later, at, box, 0.0) < hazards[found, RADIUS])
-        culprit = found if culprit < 0 and speed < free else culprit
+        x, y, clear = x + cos * speed * STEP, y + sin * speed * STEP, clear - speed * STEP
+        costs = JERK * max(before - speed, 0.0) ** 2 + HALT * (level < 0)
+        worth += FADING**step * (speed * STEP * math.cos(heading - aim) - costs)
+        culprit = found if culprit == NOTHING and speed < free else culprit
     return worth, culprit
 
 
@@ -164,58 +180,48 @@ def _fastest(
     movers: np.ndarray,
     levels: np.ndarray,
     level: int,
-    box: tuple[float, float, float],
-    pose: tuple[float, float, float, float],
+    box: Box,
+    place: Place,
     seconds: float,
 ) -> tuple[int, int]:
-    """The fastest level up to this one that the check should pass at a pose so many `seconds` on,
-    or −1; and who rules out the next, or −1. The pose is x, y and the unit vector of its way."""
-    culprit = -1
+    """The fastest level up to this one that the check should pass at a place so many `seconds` on,
+    or −1; and who rules out the next."""
+    culprit = NOTHING
     for i in movers:
-        age, gentle = hazards[i, AGE], hazards[i, TOLERATES] > CREEP + 0.01
-        spread = hazards[i, SPREAD]
-        if seconds > STEP and hazards[i, TOP_SPEED]:
-            spread, age = min(spread, SETTLED), min(age, TICK)
-        since = seconds + hazards[i, AGE] - age
-        while level >= 0 and OVERSHOOT * levels[level, SPEED] >= hazards[i, TOLERATES]:
-            lasts, passes = levels[level, GENTLE_AFTER if gentle else RESTS], True
-            for share in (1.0, 0.5):
-                t, travel = age + share * lasts, levels[level, TRAVEL]
-                gap = _gap(hazards, i, since + t, pose, box, travel)
-                gap -= spread * t + hazards[i, ACCELERATION] * t * t / 2
-                if gap < hazards[i, RADIUS] and hazards[i, TOP_SPEED]:
-                    gap = _gap(hazards, i, since, pose, box, travel) - hazards[i, TOP_SPEED] * t
-                passes &= gap > hazards[i, RADIUS]
-            if passes:
+        hazard = hazards[i]
+        until = GENTLE_AFTER if hazard[TOLERATES] > 2 * CREEP else RESTS
+        while level >= 0 and OVERSHOOT * levels[level, SPEED] >= hazard[TOLERATES]:
+            stop = box[0] + levels[level, TRAVEL], box[1], box[2] + levels[level, ASIDE]
+            lasts = levels[level, until]
+            if _passes(hazard, place, stop, seconds, lasts) and _passes(
+                hazard, place, stop, seconds, lasts / 2
+            ):
                 break
             level, culprit = level - 1, i
     return level, culprit
 
 
 @njit(cache=True, inline="always")
-def _gap(
-    hazards: np.ndarray,
-    i: int,
-    seconds: float,
-    pose: tuple[float, float, float, float],
-    box: tuple[float, float, float],
-    travel: float,
-) -> float:
-    """From the box that a stop sweeps to a mover's middle, so many `seconds` after its sighting."""
-    (x, y, cos, sin), (nose, tail, side) = pose, box
-    dx = hazards[i, X] + hazards[i, VX] * seconds - x
-    dy = hazards[i, Y] + hazards[i, VY] * seconds - y
+def _passes(hazard: np.ndarray, place: Place, stop: Box, seconds: float, into: float) -> bool:
+    """Whether a mover is clear of a stop that begins in so many `seconds`, so far `into` it."""
+    since, needed = hazard[AGE] + into, hazard[RADIUS] + SPARE * (hazard[TOP_SPEED] > 0)
+    if _gap(hazard, seconds + since, place, stop) - spread(hazard, since) > needed:
+        return True
+    return bool(0 < hazard[TOP_SPEED] * since < _gap(hazard, seconds, place, stop) - needed)
+
+
+@njit(cache=True, inline="always")
+def _gap(hazard: np.ndarray, seconds: float, place: Place, stop: Box) -> float:
+    """From a stop to a mover's middle, so many `seconds` after its sighting, m."""
+    (x, y, cos, sin), (ahead, behind, aside) = place, stop
+    dx, dy = hazard[X] + hazard[VX] * seconds - x, hazard[Y] + hazard[VY] * seconds - y
     along, across = cos * dx + sin * dy, abs(cos * dy - sin * dx)
-    return math.sqrt(
-        max(along - nose - travel, -along - tail, 0.0) ** 2 + max(across - side, 0.0) ** 2
-    )
+    return math.sqrt(max(along - ahead, -along - behind, 0.0) ** 2 + max(across - aside, 0.0) ** 2)
 
 
 @njit(cache=True)
-def _clear_way(
-    hazards: np.ndarray, box: tuple[float, float, float], way: float, heading: float
-) -> float:
-    """How far the robot can drive along a heading before it meets something still, m."""
+def _clear_way(hazards: np.ndarray, box: Box, way: float, heading: float) -> float:
+    """How far the robot can drive along a heading before something still slows it, m."""
     cos, sin, clear = way * math.cos(heading), way * math.sin(heading), np.inf
     for i in range(len(hazards)):
         along = cos * hazards[i, X] + sin * hazards[i, Y]

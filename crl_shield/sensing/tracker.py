@@ -197,7 +197,8 @@ class LidarTracker:
             needed=self._evidence_needed(motion),
         )
         if horizons[1]:  # before the returns in free space are put in doubt
-            self.people.follow(view, time, horizons[1], tolerance + sum(errors), motion.variance)
+            error = tolerance + sum(errors)
+            self.people.follow(view, self.points, time, horizons[1], error, motion.variance)
         returned = health.last_returns(source, self.record)
         self.points, forgotten, specks = surfaces.update(
             self.points, tuple(view), tuple(self.view), cells, returned, tuple(map(float, look))

@@ -101,7 +101,7 @@ def room(
                 since, pace = hazards[i, AGE] + lasts, abs(hazards[i, VX]) + abs(hazards[i, VY])
                 if at_least - pace * since - spread(hazards[i], since) >= least:
                     continue
-                gap = gap_to_mover(start, padded, speeds, hazards[i])
+                gap = _gap_to_mover(start, padded, speeds, hazards[i])
             elif at_least >= least:
                 continue
             elif hazards[i, PADDED]:
@@ -114,7 +114,7 @@ def room(
 
 
 @njit(cache=True)
-def gap_to_mover(
+def _gap_to_mover(
     start: np.ndarray, swept: np.ndarray, speeds: np.ndarray, hazard: np.ndarray
 ) -> float:
     """The least distance to a moving or spreading hazard, one time slice after another."""

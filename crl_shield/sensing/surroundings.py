@@ -9,7 +9,7 @@ import numpy as np
 from crl_shield.decision import Reason
 from crl_shield.messages import Odometry, Pose, Scan
 from crl_shield.robot.profile import Mount, Profile
-from crl_shield.safety.hazards import COLUMNS
+from crl_shield.safety.hazards import COLUMNS, SPREAD
 from crl_shield.sensing import health, people, surfaces
 from crl_shield.sensing.free_space import WINDOW, FreeSpace
 from crl_shield.sensing.marks import Marks
@@ -44,7 +44,7 @@ class Surroundings:
     seen: np.ndarray = field(default_factory=lambda: np.empty((0, COLUMNS)))
     """The hazards that the lidars have shown or left unseen, in the steady frame."""
     among: np.ndarray = field(default_factory=lambda: np.empty((0, COLUMNS)))
-    """Likewise, those for people."""
+    """Likewise, those for people. Those that stand still come first."""
     stuck: bool = False
     """Odometry has stood still while the robot drove. This holds until it changes, or the
     controller lets go for another try."""
@@ -171,7 +171,8 @@ class Surroundings:
             for other in lidars:
                 if other is not lidar:
                     found[-1] = people.not_seen_by(other.view, found[-1])
-        return np.concatenate(found)
+        among = np.concatenate(found)
+        return among[np.argsort(among[:, SPREAD] > 0, kind="stable")]
 
     def fault(self, now: float) -> Reason | None:
         if problem := self.odometry_stream.problem(now):

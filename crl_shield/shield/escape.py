@@ -94,7 +94,7 @@ class Escape:
         slow = close.copy()
         slow[:, RADIUS], slow[:, PADDED] = np.minimum(keep, pad), 0
         close[:, TOLERATES] = CREEP
-        return np.vstack([hazards[~near], close, slow])
+        return np.vstack([close, slow, hazards[~near]])
 
     def follow_odometry(self, before: Pose, after: Pose) -> None:
         """Given `Motion.frame` before and after a reading. They differ if odometry was reset."""

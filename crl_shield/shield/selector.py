@@ -3,7 +3,7 @@
 A bad selector therefore costs progress, and never safety.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,16 +12,7 @@ from numba import njit
 
 from crl_shield.bases.differential import cells_around, rim_speed, rows_between
 from crl_shield.messages import Command
-from crl_shield.safety.check import (
-    NOTHING,
-    UNTRIED,
-    Slack,
-    distance,
-    gap_to_mover,
-    joined,
-    loosen,
-    room,
-)
+from crl_shield.safety.check import NOTHING, UNTRIED, Slack, distance, joined, loosen, room
 from crl_shield.safety.convex import BACK, FRONT, LEFT, RIGHT
 from crl_shield.safety.hazards import CREEP, KIND, PADDED, RADIUS, SPREAD, TOLERATES, Kind, X, Y
 from crl_shield.sensing.people import GENTLE
@@ -44,6 +35,10 @@ BRISK = 0.3
 """A turn that counts: as a share of the top turn rate if added, else of the one asked for."""
 LIKELY = 4
 """So many of the last hazards that ruled a candidate out are tried first."""
+SLOWER = 0.75, 0.5
+"""The shares of a command that are proposed after it, before the speeds that movers tolerate."""
+CREEPING = 0.99 * CREEP
+"""The `rim_speed` that is proposed where only a creep is tolerated, m/s."""
 
 
 class Proposals(NamedTuple):
@@ -58,20 +53,32 @@ Selector = Callable[[Situation, Command], Proposals]
 
 @dataclass(frozen=True)
 class NearestCommand:
-    """Proposes the nearest command that will pass, and that leaves room for a slower one next."""
+    """Yields to people, then proposes the nearest command that will pass what stands still and
+    that leaves room for a slower one next. In case a mover rules that out, slower ones follow."""
 
     steer: bool
 
     def __call__(self, situation: Situation, command: Command) -> Proposals:
         tables, margin, hazards, span, slack, velocity, blind_time = situation
         state = tuple(span), slack, velocity, blind_time, tables.radius, margin
-        v, w, person = yielding(
-            *tables.sweeps, *tables.grid, hazards, margin, *velocity, *command, self.steer
-        )
+        still, person = np.count_nonzero(hazards[:, SPREAD] == 0), NOTHING
+        if still < len(hazards):
+            *command, person = yielding(
+                *tables.sweeps, *tables.grid, hazards, margin, *velocity, *command, self.steer
+            )
         v, w, culprit = _nearest(
-            *tables.sweeps, tables.padded, *tables.grid, hazards, state, v, w, self.steer
+            *tables.sweeps, tables.padded, *tables.grid, hazards[:still], state, *command, self.steer
         )
-        return Proposals([(v, w)], person if culprit == NOTHING else culprit)
+        return Proposals(_ever_slower(v, w, tables.radius), person if culprit == NOTHING else culprit)
+
+
+def _ever_slower(v: float, w: float, radius: float) -> Iterator[Command]:
+    """A command, and then the same arc at lower speeds."""
+    yield v, w
+    speed = rim_speed(v, w, radius)
+    for slower in (*(share * speed for share in SLOWER if share * speed > GENTLE), GENTLE, CREEP):
+        if slower <= speed:
+            yield 0.99 * slower / speed * v, 0.99 * slower / speed * w
 
 
 _State = tuple[tuple[float, float, float, float, bool], Slack, Command, float, float, float]
@@ -104,7 +111,8 @@ def _nearest(
         return 0.0, 0.0, culprit  # no command can undo the motion that it has
     kind = hazards[culprit, KIND] if culprit >= 0 else Kind.OBSTACLE.value
     steering = steer and kind != Kind.MARKED.value  # a mark's extent is unknown
-    asked_w = w
+    share = min(CREEPING / rim_speed(v, w, radius), 1.0)
+    creep_v, creep_w = share * v, share * w
     if steering:
         w = _dodge(hazards, parts, radius, margin, v, w, turn_rates[-1])
     if steering and kind == Kind.DEAD_SECTOR.value:
@@ -118,7 +126,6 @@ def _nearest(
     (own_row, _), (below, above) = cells_around(speeds, v, v), cells_around(turn_rates, w, w)
     # What has ruled out the last candidates usually rules out the next, and is quick to try.
     likely, found = np.full(LIKELY, max(culprit, 0)), 0
-    starts = parts + np.float32(margin)
 
     def touches(which: int, row: int, speed: float) -> bool:
         """Whether a likely hazard is sure to rule out a command that involves this row."""
@@ -126,14 +133,9 @@ def _nearest(
         for n in range(min(found + 1, LIKELY) * (len(hazards) > 0)):
             h = likely[n]
             for part in range(len(parts)):
-                if touched or not hazards[h, PADDED] or speed < hazards[h, TOLERATES]:
-                    continue
-                if hazards[h, SPREAD]:
-                    region = padded[STOP, part, row]
-                    gap = gap_to_mover(starts[part], region, rim_speeds[row], hazards[h])
-                else:
+                if not touched and hazards[h, PADDED] and speed >= hazards[h, TOLERATES]:
                     gap = distance(padded[which, part, row], hazards[h, X], hazards[h, Y])
-                touched = gap < hazards[h, RADIUS]
+                    touched = gap < hazards[h, RADIUS]
         return bool(touched)
 
     for step in range(2 * columns + 1):
@@ -166,12 +168,12 @@ def _nearest(
             elif objection >= 0:
                 found += 1
                 likely[found % LIKELY] = objection
-    for tolerated in (GENTLE, CREEP):
-        share = min(0.99 * tolerated / rim_speed(v, asked_w, radius), 1.0)
-        cv, cw = share * v, share * asked_w
-        nearer = (v - cv) ** 2 + _turn_cost(w, cw) < best
-        if nearer and _objection(sweeps, padded, grid, hazards, state, cv, cw, True) == NOTHING:
-            return cv, cw, culprit
+    cost = (v - creep_v) ** 2 + _turn_cost(w, creep_w)
+    if (
+        cost < best
+        and _objection(sweeps, padded, grid, hazards, state, creep_v, creep_w, True) == NOTHING
+    ):
+        return creep_v, creep_w, culprit
     if steering and kind == Kind.OBSTACLE.value and abs(best_w) < BRISK * abs(w) and culprit >= 0:
         way = _back_off(hazards[culprit], parts, radius, v, w)
         for cells in range(SHUFFLE * abs(way), 0, -1):
@@ -219,12 +221,7 @@ def _objection(
         for i in range(len(hazards)):
             x, y, size = hazards[i, X], hazards[i, Y], hazards[i, RADIUS]
             inside = max(x - front, -x - back, y - left, -y - right) - size < deepest
-            if (
-                inside
-                and hazards[i, PADDED]
-                and speed >= hazards[i, TOLERATES]
-                and not hazards[i, SPREAD]
-            ):
+            if inside and hazards[i, PADDED] and speed >= hazards[i, TOLERATES]:
                 gap = distance(region, x, y) - size
                 if gap < deepest:
                     deepest, found = gap, i
@@ -262,7 +259,7 @@ def _dodge(
     for i in range(len(hazards)):
         x, y = hazards[i, X], hazards[i, Y]
         in_lane = nose / 2 < way * x < nose + radius and -right - margin < y < left + margin
-        if in_lane and not (hazards[i, TOLERATES] or hazards[i, SPREAD]):
+        if in_lane and not hazards[i, TOLERATES]:
             lowest, highest = min(lowest, y), max(highest, y)
     if lowest > highest or (lowest < 0.45 * left and highest > -0.45 * right):
         return w

@@ -15,7 +15,7 @@ class Situation(NamedTuple):
     tables: Tables
     margin: float
     hazards: np.ndarray
-    """In the base frame."""
+    """In the base frame. Those that stand still come first."""
     span: Span
     """The motion that the robot is committed to, whatever is sent now."""
     slack: check.Slack

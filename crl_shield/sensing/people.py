@@ -9,8 +9,8 @@ from numba import njit
 from crl_shield.messages import Pose
 from crl_shield.safety import hazards
 from crl_shield.safety.hazards import CREEP, Kind
-from crl_shield.sensing import hiding, pieces, surfaces, tracks
-from crl_shield.sensing.surfaces import BELIEVED
+from crl_shield.sensing import hiding, pieces, standing, tracks
+from crl_shield.sensing.free_space import Cells
 from crl_shield.sensing.views import BLIND, View, direction
 
 TOP_SPEED, ACCELERATION = 2.0, 1.5
@@ -19,12 +19,8 @@ GENTLE = 0.3
 """The speed below which the robot may meet someone who was hidden, m/s."""
 BODY = 0.25
 """A person's radius, m. The lidar sees only legs."""
-LEGS = 0.08, 0.36
-"""The least and the most width of something that may be a standing person's legs, m."""
 OVERHANG = 0.19
 """How far a standing person reaches beyond their legs, m."""
-ELBOWS = 0.26, 0.38
-"""Between these distances from the middle of a standing person's legs, there is nothing, m."""
 UNNOTICED = 0.2
 """How fast someone may be by the time that they are seen to have started, m/s."""
 REMEMBERED, APART = 8, 0.15
@@ -51,15 +47,23 @@ class People:
             raise ValueError("a track or an earlier view is not usable")
 
     def follow(
-        self, view: View, known: np.ndarray, time: float, within: float, tolerance: float, variance: float
+        self,
+        view: View,
+        known: np.ndarray,
+        cells: Cells,
+        time: float,
+        within: float,
+        tolerance: float,
     ) -> None:
         """Take in a view. `hazards` then holds those who are in it.
 
         `known` are the rows of `surfaces`.
         """
+        variance = cells[-1]
         found = pieces.find(tuple(view), (self.views, self.taken), within, tolerance, variance)
         self.tracks, owned = tracks.update(self.tracks, found, time)
-        self.hazards = _in_view(self.tracks, found, owned, known, time)
+        legs = standing.legs(found, owned, known, cells, view.x, view.y)
+        self.hazards = _in_view(self.tracks, legs, time)
         if not len(self.taken) or time >= self.taken[-1, pieces.TIME] + APART:
             self.views = np.vstack([self.views[1 - REMEMBERED :], pieces.coarse(view.ranges)])
             self.taken = np.vstack([self.taken[1 - REMEMBERED :], (*view[1:], time, variance)])
@@ -98,8 +102,8 @@ def _ray(view: View, x: float, y: float) -> float:
 
 
 @njit(cache=True)
-def _in_view(followed: np.ndarray, found: np.ndarray, owned: np.ndarray, known: np.ndarray, time: float) -> np.ndarray:
-    rows, count = np.zeros((2 * len(followed) + len(found), hazards.COLUMNS)), 0
+def _in_view(followed: np.ndarray, legs: np.ndarray, time: float) -> np.ndarray:
+    rows, count = np.zeros((2 * len(followed) + len(legs), hazards.COLUMNS)), 0
     for track in followed:
         if track[tracks.STAGE] == tracks.SUSPECTED:
             continue
@@ -115,27 +119,11 @@ def _in_view(followed: np.ndarray, found: np.ndarray, owned: np.ndarray, known: 
         row[hazards.VX], row[hazards.VY], row[hazards.SPREAD] = vx, vy, error
         row[hazards.ACCELERATION] = ACCELERATION
         row[hazards.TOP_SPEED] = max(TOP_SPEED, speed * (track[tracks.VIEWS] > 3))
-    for piece in _may_stand(found[~owned], known):
+    for piece in legs:
         row, count, radius = rows[count], count + 1, piece[pieces.RADIUS] + OVERHANG
         _disc(row, piece[pieces.X], piece[pieces.Y], radius, Kind.STANDING, CREEP, time)
         row[hazards.SPREAD], row[hazards.ACCELERATION] = UNNOTICED, ACCELERATION
     return rows[:count]
-
-
-@njit(cache=True)
-def _may_stand(found: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The pieces that look like legs, and have room for a body round them."""
-    widths = found[:, pieces.WIDTH]
-    legs = found[(found[:, pieces.ALONE] > 0) & (widths >= LEGS[0]) & (widths <= LEGS[1])]
-    places, roomy = legs[:, pieces.X] + 1j * legs[:, pieces.Y], np.ones(len(legs), np.bool_)
-    for i, place in enumerate(places):
-        middle = places[np.abs(places - place) < 2 * BODY].mean()
-        for k in range(len(known)):
-            away = (known[k, surfaces.X] - middle.real) ** 2 + (known[k, surfaces.Y] - middle.imag) ** 2
-            if ELBOWS[0] ** 2 < away < ELBOWS[1] ** 2 and known[k, surfaces.EVIDENCE] == BELIEVED:
-                roomy[i] = False
-                break
-    return legs[roomy]
 
 
 @njit(cache=True)

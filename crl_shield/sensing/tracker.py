@@ -198,7 +198,7 @@ class LidarTracker:
         )
         if horizons[1]:  # before the returns in free space are put in doubt
             error = tolerance + sum(errors)
-            self.people.follow(view, self.points, time, horizons[1], error, motion.variance)
+            self.people.follow(view, self.points, cells, time, horizons[1], error)
         returned = health.last_returns(source, self.record)
         self.points, forgotten, specks = surfaces.update(
             self.points, tuple(view), tuple(self.view), cells, returned, tuple(map(float, look))

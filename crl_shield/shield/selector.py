@@ -67,9 +67,17 @@ class NearestCommand:
                 *tables.sweeps, *tables.grid, hazards, margin, *velocity, *command, self.steer
             )
         v, w, culprit = _nearest(
-            *tables.sweeps, tables.padded, *tables.grid, hazards[:still], state, *command, self.steer
+            *tables.sweeps,
+            tables.padded,
+            *tables.grid,
+            hazards[:still],
+            state,
+            *command,
+            self.steer,
         )
-        return Proposals(_ever_slower(v, w, tables.radius), person if culprit == NOTHING else culprit)
+        return Proposals(
+            _ever_slower(v, w, tables.radius), person if culprit == NOTHING else culprit
+        )
 
 
 def _ever_slower(v: float, w: float, radius: float) -> Iterator[Command]:

@@ -107,7 +107,10 @@ class Bench:
         for _ in range(steps):
             self.step(kind)
             stopped.append(self.stopped)
-        reasons = [self.step() for _ in range(round(RECOVERY / period))]
+        for _ in range(5):  # on a busy machine this process, and so its clock, may stall
+            reasons = [self.step() for _ in range(round(RECOVERY / period))]
+            if Reason.CLOCK_PAUSED not in reasons:
+                break
         return all(stopped[allowed - 1 :]), reasons[-1] is Reason.SAFE and not self.stopped
 
 

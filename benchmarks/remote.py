@@ -59,6 +59,8 @@ class Peer(ExitStack):
             "-r",
             "/diagnostics:=diagnostics",
         ]
+        if name == "shield":
+            values = {"discovery_time": 1, **values}
         words = [*where, *arguments, *parameters(**values)]
         return self.enter_context(node_process(name, *words, log=log or sys.__stderr__))
 

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from crl_shield.support.scratch import find_room_for_numba
+
 if TYPE_CHECKING:
     from crl_shield.assured.wrappers import ShieldWrapper
     from crl_shield.barrier.tabular import TabularBarrier
@@ -33,6 +35,8 @@ _HOMES = {
     "TabularBarrier": "barrier.tabular",
     "solve_cmdp": "cmdp.solve",
 }
+
+find_room_for_numba()
 
 
 def __getattr__(name: str) -> Any:

@@ -54,6 +54,11 @@ def subscription(node: Node, kind: Any, topic: str, callback: Any, qos: Any) -> 
     return node.create_subscription(kind, topic, callback, qos, event_callbacks=quiet)
 
 
+def has_found_us(endpoint: Any) -> bool:
+    """Discovery can be one-sided for seconds. A node sends its name only to those it has found."""
+    return bool(endpoint.node_name != "_NODE_NAME_UNKNOWN_")
+
+
 def declare(node: Node, cls: type[T]) -> T:
     """Declare the fields of `cls` as read-only parameters, and check what they were set to."""
     declared = fields(cls)  # type: ignore[arg-type]
@@ -145,9 +150,10 @@ def spin(
     done: Callable[[Any], bool] = lambda _: False,
     arguments: list[str] | None = None,
 ) -> Any:
-    """Until `done`, SIGINT or SIGTERM. ROS stays up meanwhile, so that `finish` can send a stop."""
+    """Until `done` or a signal to end. ROS stays up meanwhile, so that `finish` can send a stop."""
     stopping: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
+    nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    for number in (signal.SIGINT, signal.SIGTERM, *(() if nohup else (signal.SIGHUP,))):
         signal.signal(number, lambda number, _: stopping.append(number))
     rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     node = None

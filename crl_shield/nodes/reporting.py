@@ -15,6 +15,7 @@ from crl_shield.decision import Decision, Finding, Reason
 from crl_shield.messages import Command, place
 from crl_shield.nodes.common import LATCHED, SEND, publisher, set_stamp
 from crl_shield.nodes.damage import DamageRule
+from crl_shield.nodes.emergency_stop import EmergencyStop
 from crl_shield.nodes.wiring import Link, full_name, graph_findings
 from crl_shield.safety import convex
 
@@ -78,7 +79,13 @@ class Reporter:
             self._budget.publish(Int32(data=remaining))
 
     def diagnostics(
-        self, now: float, store: "Store", rules: list[DamageRule], reason: Reason
+        self,
+        now: float,
+        store: "Store",
+        rules: list[DamageRule],
+        reason: Reason,
+        stop: EmergencyStop,
+        guard_stops: int,
     ) -> None:
         shield = store.shield
         status, latches = shield.status(), shield.latches
@@ -91,6 +98,8 @@ class Reporter:
         values: dict[str, object] = {
             "reason": reason.value,
             "margin_m": self.last.margin if math.isfinite(self.last.margin) else "",
+            "emergency_stop": ", ".join(stop.held_by()),
+            "guard_stops": guard_stops,
             "contact_allowed": shield.contact_allowed(now),
             "escaping": status.escaping,
             "footprint_parts": len(shield.tables.sweeps.parts),
@@ -111,9 +120,8 @@ class Reporter:
                 warnings["damage", topic] = f"nothing heard on {topic}: damage would go unnoticed"
 
         stopped = reason.is_fault and reason not in IDLE
-        problems = (
-            {("stopped", reason.value): f"stopped: {reason.value}"} if stopped else {}
-        ) | warnings
+        why = f"{reason.value}, {stop.explanation()}" if stop.held else reason.value
+        problems = ({("stopped", why): f"stopped: {why}"} if stopped else {}) | warnings
         for key in sorted(problems.keys() - self._logged):
             self._node.get_logger().warning(problems[key])
         self._logged = set(problems)

@@ -1,23 +1,26 @@
 """The shield as a lifecycle node."""
 
+import gc
 import math
 import time
 import traceback
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
-from std_msgs.msg import Bool
 from std_srvs.srv import SetBool
 
+from crl_shield.calibration.folder import default_folder
 from crl_shield.decision import Decision, Reason
 from crl_shield.nodes import common
-from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL, SEND
+from crl_shield.nodes.common import LISTEN, LISTEN_TO_ALL, SEND
 from crl_shield.nodes.damage import DamageRule
+from crl_shield.nodes.emergency_stop import EmergencyStop
+from crl_shield.nodes.guard import Guard
 from crl_shield.nodes.journal_topic import JournalTopic
 from crl_shield.nodes.learning_thread import LearningThread
 from crl_shield.nodes.reporting import Reporter
@@ -27,6 +30,7 @@ from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
 from crl_shield.support.errors import ShieldError
 from crl_shield.support.parameters import ShieldParameters
+from crl_shield.support.paths import user_path
 
 if TYPE_CHECKING:
     from crl_shield.calibration.store import Store
@@ -47,19 +51,50 @@ class ShieldNode(LifecycleNode):
         self._output = common.publisher(self, type(self._twist), self._profile.topics.cmd_vel, SEND)
         self._reporter = Reporter(self)
         self._configured = ExitStack()
-        self._active = False
+        self._active, self._activated = False, 0.0
         self._failure = ""
         self._asked = NO_COMMAND
         self._listeners = self._beats = 0
         self._clock_seen, self._clock_moved = math.nan, 0.0
         self._reported: Reason | None = None
+        self._folder = self._learned_folder()
+        self._stop = EmergencyStop(self, self._folder, self._guarded(self._on_emergency_stop))
+        self._guard: Guard | None = None
         self._halt(Reason.STARTING)
+        period = self._profile.shield.period
+        if not settings.shadow:
+            self._guard = Guard(self, self._output.topic_name, settings.stamped_out, period)
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(CHORES, self._chores, clock=self._steady)
+        self._loader = ThreadPoolExecutor(1)
+        self._loading: Future[Store] | None = None
         if settings.autostart:
+            self._loading = self._loader.submit(self._load)
+            self._autostart = self.create_timer(period, self._start_when_ready, clock=self._steady)
+
+    def _learned_folder(self) -> Path | None:
+        if not self._settings.persist:
+            return None
+        given = self._settings.learned_dir
+        return user_path(given) if given else default_folder(self._profile, self.get_namespace())
+
+    def _start_when_ready(self) -> None:
+        """The node spins while it loads, so that it hears an emergency stop from the first."""
+        self._halt(Reason.STARTING)
+        if not self._loading:  # a lifecycle manager came first
+            self._autostart.cancel()
+        elif self._ready(self._loading):
+            self._autostart.cancel()
             if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
                 raise ShieldError(self._failure)
             self.trigger_activate()
+
+    def _ready(self, loading: "Future[Store]") -> bool:
+        """To be configured: loaded, guarded, and sure of the emergency stop. Or loading failed."""
+        if not loading.done() or loading.exception():
+            return loading.done()
+        guarded = not self._guard or self._guard.ready
+        return guarded and self._stop.known(self._settings.discovery_time)
 
     def _now(self) -> float:
         return float(self.get_clock().now().nanoseconds * 1e-9)
@@ -67,15 +102,20 @@ class ShieldNode(LifecycleNode):
     def on_configure(self, _: Any) -> Any:
         try:
             self._rules = [DamageRule(source) for source in self._profile.damage]
-            with ThreadPoolExecutor(1) as pool:  # loading takes a while; the base must not coast
-                loading = pool.submit(self._load)
-                while not wait([loading], self._profile.shield.period).done:
-                    self._halt(Reason.STARTING)
+            loading, self._loading = self._loading or self._loader.submit(self._load), None
+            while not self._ready(loading):
+                self._halt(Reason.STARTING)  # that takes a while; the base must not coast
+                time.sleep(self._profile.shield.period)
+                self._look_after_stops()
+            self._stop.catch_up()
             self._store = loading.result()
             self._shield = self._store.shield
             self._journal = self._configured.enter_context(JournalTopic(self, self._store))
             self._call = self._journal.call
             self._connect()
+            if self._shield.latches.emergency_stop:
+                self._stop.adopt("a stop that was saved in state.json")
+            gc.freeze()  # or a full collection would walk all of numba between two commands
         except Exception as error:
             self._failure = str(error) if isinstance(error, ShieldError) else traceback.format_exc()
             self.get_logger().error(f"cannot configure: {self._failure}")
@@ -84,7 +124,7 @@ class ShieldNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def _load(self) -> "Store":
-        from crl_shield.calibration.store import Store, default_folder
+        from crl_shield.calibration.store import Store
         from crl_shield.shield.core import Shield
 
         settings = self._settings
@@ -96,10 +136,7 @@ class ShieldNode(LifecycleNode):
             damage_budget=settings.damage_budget,
             shadow=settings.shadow,
         )
-        folder = Path(settings.learned_dir or default_folder(self._profile, self.get_namespace()))
-        return Store(
-            shield, folder.expanduser() if settings.persist and not settings.shadow else None
-        )
+        return Store(shield, None if settings.shadow else self._folder)
 
     def _connect(self) -> None:
         profile = self._profile
@@ -121,8 +158,6 @@ class ShieldNode(LifecycleNode):
             listen("damage", rule.message_type, rule.source.topic, on_damage(rule), LISTEN_TO_ALL)
             for rule in self._rules
         ]
-        for qos in (LISTEN_TO_ALL, LATCHED):  # the second hears what was sent before we started
-            self._listen(Bool, "emergency_stop", self._on_emergency_stop, qos)
         command_type = common.twist_type(self._settings.stamped_in)
         command = listen("command", command_type, profile.topics.cmd_vel_in, self._on_command)
         output = Link("output", self._output.topic_name, type_name(type(self._twist)))
@@ -159,8 +194,10 @@ class ShieldNode(LifecycleNode):
         return guarded
 
     def on_activate(self, _: Any) -> Any:
-        self._active = True
+        self._active, self._activated = True, time.monotonic()
+        self._latch_emergency_stop()
         self._halt(Reason.STARTING)
+        self._watch_clock()
         self.get_logger().info(f"shielding {self._profile.name}")
         return TransitionCallbackReturn.SUCCESS
 
@@ -183,6 +220,8 @@ class ShieldNode(LifecycleNode):
 
     def finish(self) -> None:
         self.on_shutdown(None)
+        if self._guard:
+            self._guard.close()
         time.sleep(0.2)  # for DDS to deliver the stop, and to repeat it if it was lost
 
     def _on_allow_contact(self, request: Any, response: Any) -> Any:
@@ -192,23 +231,31 @@ class ShieldNode(LifecycleNode):
         return response
 
     def _survey(self, _: None) -> None:
-        self._reporter.findings(self._shield.findings() + self._sensors.mounts.findings())
+        parts = self._shield, self._sensors.mounts, self._stop, self._guard
+        self._reporter.findings([found for part in parts if part for found in part.findings()])
 
     def _on_damage(self) -> None:
         self._call("damage", self._now())
         self._learner.wake.set()
         self._on_watchdog()
 
-    def _on_emergency_stop(self, message: Bool) -> None:
-        if (latches := self._shield.latches).emergency_stop != message.data:
-            self._shield.latch(latches._replace(emergency_stop=message.data))
+    def _on_emergency_stop(self, _: None) -> None:
+        if self._active:
+            self._latch_emergency_stop()
+        if self._stop.held:
+            self._halt(Reason.EMERGENCY_STOP)
+
+    def _latch_emergency_stop(self) -> None:
+        if (latches := self._shield.latches).emergency_stop != self._stop.held:
+            self._shield.latch(latches._replace(emergency_stop=self._stop.held))
             self._journal.restate()
             self._learner.wake.set()
-            if message.data and self._active:
-                self._halt(Reason.EMERGENCY_STOP)
 
     def _on_command(self, message: Any) -> None:
         if not self._active:
+            return
+        if self._stop.behind:
+            self._halt(Reason.STARTING)
             return
         now, self._asked = self._now(), readers.read_command(message)
         if self._settings.stamped_in and self._settings.stamped_out:
@@ -216,7 +263,7 @@ class ShieldNode(LifecycleNode):
         self._journal.look()
         decision = self._call("filter", now, *self._asked)
         if self._shadowing():
-            self._publish(now, *self._asked)
+            self._pass_on(now, message)
         self._send(now, decision, "command")
         self._watchdog.reset()
 
@@ -233,7 +280,7 @@ class ShieldNode(LifecycleNode):
 
     def _shadowing(self) -> bool:
         """Even in shadow mode, an emergency stop stops."""
-        return self._settings.shadow and not (self._active and self._shield.latches.emergency_stop)
+        return self._settings.shadow and not self._stop.held
 
     def _send(self, now: float, decision: Decision, trigger: str = "timer") -> None:
         if not self._shadowing():
@@ -244,22 +291,47 @@ class ShieldNode(LifecycleNode):
             self._journal.flush()
 
     def _publish(self, now: float, linear: float, angular: float) -> None:
+        moving = linear or angular
+        if self._guard and moving:
+            self._guard.arm(self._twist.header.frame_id if self._settings.stamped_out else "")
         self._output.publish(common.write_command(self._twist, now, linear, angular))
+        if self._guard and not moving:
+            self._guard.disarm()
+
+    def _pass_on(self, now: float, message: Any) -> None:
+        """All of it, with its own header. Only its type may have to change."""
+        if not self._settings.stamped_out:
+            message = getattr(message, "twist", message)
+        elif not self._settings.stamped_in:
+            message = type(self._twist)(twist=message)
+            common.set_stamp(message.header.stamp, now)
+        self._output.publish(message)
+
+    def _look_after_stops(self) -> None:
+        self._stop.look()
+        if self._guard:
+            self._guard.look()
 
     def _chores(self) -> None:
+        self._look_after_stops()
+        self._guarded(self._watch_clock)()
         if self._active:
             self._guarded(self._look_around)()
+
+    def _watch_clock(self, _: None = None) -> None:
+        """From the start, so that a clock that has never run is known before the first command."""
+        now, wall = self._now(), time.monotonic()
+        if now != self._clock_seen:
+            self._clock_seen, self._clock_moved = now, wall
+        elif self._active and wall > self._clock_moved + 1.5 * CHORES:
+            self._call("pause", now)
+            if wall < max(self._clock_moved, self._activated) + 1:
+                self._halt(Reason.CLOCK_PAUSED)
 
     def _look_around(self, _: None) -> None:
         now, shield, reporter = self._now(), self._shield, self._reporter
         self._journal.look()
         self._journal.flush()
-        if now != self._clock_seen:
-            self._clock_seen, self._clock_moved = now, time.monotonic()
-        elif (stuck := time.monotonic() - self._clock_moved) > 1.5 * CHORES:
-            self._call("pause", now)
-            if stuck < 1:
-                self._halt(Reason.CLOCK_PAUSED)
         # A base that has only just been discovered has missed the stops so far.
         listeners = self._output.get_subscription_count()
         if listeners > self._listeners and reporter.last.reason.is_fault:
@@ -272,7 +344,8 @@ class ShieldNode(LifecycleNode):
         reason = shield.fault(now) or (Reason.STARTING if passed else last)
         trouble = reason if reason.is_fault else None
         if self._beats % 10 == 0 or trouble != self._reported:
-            reporter.diagnostics(now, self._store, self._rules, reason)
+            guard_stops = self._guard.stops if self._guard else 0
+            reporter.diagnostics(now, self._store, self._rules, reason, self._stop, guard_stops)
             self._reported = trouble
         if self._beats % 2:
             reporter.markers(now, shield, self._sensors.odom_frame)

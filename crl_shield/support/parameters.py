@@ -23,6 +23,12 @@ class ShieldParameters(RobotParameters):
     damage_budget: int = setting(
         "how often the robot may be damaged before it stays stopped", 5, bounds=(0, 1e9)
     )
+    discovery_time: float = setting(
+        "how long to look for publishers of `emergency_stop` before the first motion",
+        3.5,
+        unit="s",
+        bounds=(1, 60),
+    )
 
 
 @dataclass(frozen=True)

@@ -48,8 +48,9 @@ def test_it_passes_filters_reports_and_stops_on_shutdown(sim):
             == State.PRIMARY_STATE_ACTIVE
         )
         assert {readers.read_command(message) for message in shield.sent} == {(0, 0)}
-        (publisher,) = shield.node.get_publishers_info_by_topic(f"{shield.namespace}/cmd_vel")
-        assert publisher.qos_profile.reliability == ReliabilityPolicy.RELIABLE
+        publishers = shield.node.get_publishers_info_by_topic(f"{shield.namespace}/cmd_vel")
+        qualities = [each.qos_profile.reliability for each in publishers]
+        assert qualities == 2 * [ReliabilityPolicy.RELIABLE]  # its own, and its guard's
 
         assert after(sim, shield, 0.1234567891, -0.01)[:3] == (0.1234567891, -0.01, Reason.SAFE)
         assert readers.seconds(shield.sent[-1].header.stamp) == pytest.approx(sim.time)

@@ -73,6 +73,7 @@ def serve() -> None:
             print(pid, flush=True)
             continue
         die_with_parent()
+        os.setsid()  # as `node_process` or a service manager would; Linux shares the CPU by session
         os.dup2(2, 1)
         for number in (signal.SIGCHLD, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)

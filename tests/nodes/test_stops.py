@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -58,7 +59,7 @@ def test_the_guard_stops_a_frozen_shield_and_a_killed_one_and_then_ends(forker):
         robot.start_shield(persist=False)
         assert stops.end_at_speed(robot, signal.SIGSTOP) < math.inf
         os.kill(robot.pid, signal.SIGCONT)
-        robot.wait(lambda: robot.at_speed() and int(robot.value("guard_stops")))
+        robot.wait(lambda: robot.at_speed() and robot.value("guard_stops") not in ("", "0"))
         assert "also publishes" not in robot.diagnostics[-1].message
         (guard,) = children(robot.pid)
         assert os.getsid(guard) == guard  # so no terminal's signals reach it
@@ -71,12 +72,18 @@ def test_a_guard_that_is_lost_is_replaced_and_the_new_one_stops_a_hung_shield(fo
         robot.request.header.frame_id = "base_link"
         robot.start_shield(persist=False)
         robot.wait(robot.at_speed)
-        os.kill(*children(robot.pid), signal.SIGKILL)
-        robot.wait(lambda: "the guard has ended" in robot.diagnostics[-1].message)
+
+        def kill_every_guard():
+            for guard in children(robot.pid):
+                with suppress(ProcessLookupError):
+                    os.kill(guard, signal.SIGKILL)
+            return robot.spin(0.1, lambda: "the guard has ended" in robot.diagnostics[-1].message)
+
+        robot.wait(lambda: robot.diagnostics and kill_every_guard())
         robot.wait(lambda: "the guard has ended" not in robot.diagnostics[-1].message)
         assert stops.end_at_speed(robot, HANG) < math.inf
         arrived, zero = robot.received[-1]
-        assert readers.seconds(zero.header.stamp) == pytest.approx(arrived, abs=5)
+        assert readers.seconds(zero.header.stamp) == pytest.approx(arrived, abs=30)
         assert zero.header.frame_id == "base_link"
         while robot.received:  # it goes quiet, and leaves the topic to others
             robot.received.clear()

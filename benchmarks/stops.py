@@ -92,15 +92,19 @@ def released(robot: Robot) -> bool:
 
 def starts(forker: Forker, way, count: int, release: bool = True) -> dict[str, object]:
     """Each start answers ten commands and is killed. The last is released, and must drive."""
-    reasons = set()
+    reasons, unconnected = set(), 0
     with Robot(forker) as robot, tempfile.TemporaryDirectory() as folder:
         values, end_the_cause = way(robot, Path(folder))
         robot.moving_commands = 0
         for _ in range(count):
             robot.kill()
             robot.start_shield(**values)
-            reasons |= robot.answers()
+            try:
+                reasons |= robot.answers()
+            except TimeoutError:  # after many kills, Fast DDS may fail to connect a new node at all
+                unconnected += 1
         result = {"starts": count, "moving_commands": robot.moving_commands, "reasons": [*reasons]}
+        result["never_connected"] = unconnected
         robot.wait(lambda: robot.diagnostics)
         result["diagnostics"] = robot.diagnostics[-1].message
         if release and end_the_cause:

@@ -42,7 +42,7 @@ class EmergencyStop:
         self._now, self._looked_at, self._joined_at = 0.0, time.monotonic(), -math.inf
         self._names: dict[str, str] = {}
         self._present = self._durable = frozenset[str]()
-        self._latched_words, self._save_at, self._released = 0, 0.0, False
+        self._latched_words, self._save_at = 0, 0.0
 
         self._saved = self._file.load() if self._file else SavedStop()
         self._from_before = self._saved.held_by
@@ -104,7 +104,6 @@ class EmergencyStop:
         self._rule.update(self._now, self._present)
         if self.held != self._rule.held:
             self.held, self._from_before = self._rule.held, ()
-            self._released |= not self.held
             self._changed()  # first, because the disk may be slow
         if not self._file:
             return
@@ -135,7 +134,7 @@ class EmergencyStop:
 
     def adopt(self, cause: str) -> None:
         """Hold for a stop that was saved elsewhere, unless it has been released since."""
-        if not (self.held or self._released):
+        if not (self.held or self._rule.was_released):
             self._rule.hold()
             self.held, self._from_before = True, (cause,)
             self._update()

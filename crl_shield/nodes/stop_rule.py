@@ -60,6 +60,7 @@ class StopRule:
         self._recent: list[tuple[float, int | None]] = []
         self._latched: set[str] = set()
         self._present: frozenset[str] = frozenset()
+        self.was_released = False
         self.starting = True
         """Meanwhile a stranger's `false` may be one that has been going on for long."""
 
@@ -116,7 +117,8 @@ class StopRule:
         self._senders = [sender, *self._senders[: REMEMBERED - 1]]
 
     def _sender_of(self, now: float, word: Word) -> Sender | None:
-        possible = [each for each in self._senders if each.last.among & word.among]
+        gone = not word.among  # its publisher left before the message was read
+        possible = [each for each in self._senders if gone or each.last.among & word.among]
         if word.named:
             return next(iter(possible), None)
         alike = [each for each in possible if each.last.stop == word.stop]
@@ -124,7 +126,7 @@ class StopRule:
         pressed = [
             each
             for each in possible
-            if each.last.stop and not word.stop and each.last.among == word.among
+            if each.last.stop and not (word.stop or gone) and each.last.among == word.among
         ]
         if word.number is None:
             repeating = [each for each in alike if now <= each.silent_at]
@@ -167,6 +169,7 @@ class StopRule:
         return any(own != among <= self._present for among in self.holders() if among)
 
     def _release(self) -> None:
+        self.was_released |= self._held
         self._held = False
         self._senders = [each for each in self._senders if not each.last.stop]
 

@@ -148,6 +148,17 @@ def test_a_true_whose_publisher_has_left_is_not_the_heartbeats_to_take_back(topi
     assert not topic.released and topic.holds_for(5)
 
 
+def test_the_last_beat_of_a_heartbeat_that_has_left_is_no_new_false(topic):
+    topic.beats["heartbeat"] = False, 10
+    topic.run(1)
+    topic.once(True)
+    topic.run(1)
+    topic.beats, topic.present = {}, set()
+    topic.counts["heartbeat"] += 1
+    topic.rule.hear(topic.now, topic.word("heartbeat", False, topic.present))
+    assert topic.holds_for(15)
+
+
 @pytest.mark.parametrize("by_the_presser", [True, False])
 def test_releasing_beside_a_heartbeat(topic, by_the_presser):
     topic.beats["heartbeat"] = False, 10

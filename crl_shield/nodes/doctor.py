@@ -109,9 +109,9 @@ class _Doctor(Node):
             whose = f"{name}: " * (len(names) > 1)
             findings += [each._replace(detail=whose + each.detail) for each in kept.values()]
         for shield, heard in watched:
-            findings += graph_findings(self, shield["node"], list(heard))
             topics = {link.role: link.topic for link in heard}
-            findings += self._check_namesakes(shield["node"], topics["output"])
+            findings += self._check_publishers(shield["node"], topics["output"])
+            findings += graph_findings(self, shield["node"], list(heard))
             onward = Downstream(self, topics["command"], topics["output"], self._parameters_of)
             findings, notes = findings + onward.findings, notes + onward.notes
             if shield["clock"] and shield["clock"] not in self._sim_times:
@@ -135,9 +135,16 @@ class _Doctor(Node):
                 )
         return [*dict.fromkeys(findings)], [*dict.fromkeys(notes)]
 
-    def _check_namesakes(self, shield: str, output: str) -> Iterator[Finding]:
-        """Not for a shield's own diagnostics: DDS goes on listing its killed forerunner a while."""
-        publishers = self.get_publishers_info_by_topic(output)
+    def _check_publishers(self, shield: str, output: str) -> Iterator[Finding]:
+        """What a shield cannot tell: DDS still lists its killed forerunner, and names come late."""
+        look_up = partial(self.get_publishers_info_by_topic, output)
+        self._spin(DISCOVERY, lambda: all(map(common.has_found_us, look_up())))
+        if not all(map(common.has_found_us, publishers := look_up())):
+            yield Finding(
+                "bypass",
+                f"a program without a node name also publishes {output}, and is not filtered",
+                "find it with `ros2 topic info --verbose`, and send its commands to the shield",
+            )
         count = sum(full_name(each.node_namespace, each.node_name) == shield for each in publishers)
         if count > 1:
             yield Finding(

@@ -6,6 +6,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy
 
 from crl_shield.decision import Finding
+from crl_shield.nodes.common import has_found_us
 
 
 class Link(NamedTuple):
@@ -61,7 +62,8 @@ def graph_findings(node: Node, shield: str, links: list[Link]) -> list[Finding]:
                 )
         for peer in publishers if output else ():
             who = full_name(peer.node_namespace, peer.node_name)
-            if who not in (shield, guard_name(shield)):
+            # One whose name is not known yet may be the guard.
+            if has_found_us(peer) and who not in (shield, guard_name(shield)):
                 findings.append(
                     Finding(
                         "bypass",

@@ -3,3 +3,4 @@
   ros__parameters:
     use_sim_time: true
     persist: false
+    discovery_time: 1.0  # no emergency stop button has to be found

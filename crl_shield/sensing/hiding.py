@@ -5,47 +5,65 @@ import math
 import numpy as np
 from numba import njit
 
-from crl_shield.sensing.views import BLIND, HOLE, NO_RETURN, SHADED, SILENT, Plain, direction, runs
+from crl_shield.sensing.surfaces import any_between
+from crl_shield.sensing.views import HOLE, NO_RETURN, SHADED, SILENT, Plain, direction, runs
 
 HALF = 0.15
 """Half the width of the narrowest shadow that hides a person, and of a gap that lets one by, m."""
 SPACING = 0.15
 """Of the places that are tried along a shadow's edge, m."""
-EVERY, FARTHER = 3, 3
-"""Beyond the first place that hides someone, every third is given, and three of them at most."""
+EVERY, MOST = 3, 4
+"""From the first place on an edge that hides someone, every third is given, and four at most."""
+WIDE = 1.2
+"""In a shadow this wide, anyone can get up to speed unseen, m."""
+SIDESTEP = 0.8
+"""Whoever walks down a narrower shadow must leave it this far behind what casts it, m."""
 _AT_THE_LIDAR = 0.01
 
 
 @njit(cache=True)
 def places(
-    now: Plain, returned: np.ndarray, walkers: np.ndarray, within: float, range_max: float
+    now: Plain,
+    returned: np.ndarray,
+    known: np.ndarray,
+    walkers: np.ndarray,
+    within: float,
+    range_max: float,
 ) -> np.ndarray:
-    """The (n, 2) places `within` so many m where the middle of a hidden person could be.
+    """Rows of x, y and run-up: where, `within` so many m, the middle of a hidden person could be,
+    and how far they could have come without being seen.
 
-    `returned` is from `health.last_returns`. The legs of the `walkers`, (n, 3) discs, hide nobody:
-    their shadows scissor and sweep, so whoever is in one was in view a moment ago.
+    `returned` is from `health.last_returns`, and `known` are the rows of `surfaces`. The legs of
+    the `walkers`, (n, 3) discs, hide nobody: their shadows scissor and sweep, so whoever is in one
+    was in view a moment ago.
     """
     view, x, y, first = now
-    sight = _sight(view, returned)
-    n, found = len(view), [0j][:0]
+    sight, n, found = _sight(view, returned), len(view), [(0j, 0.0)][:0]
     for walker in walkers:
         _see_through(sight, walker[0] - x, walker[1] - y, walker[2], first)
     for k in range(n):
         for side in (-1, 1):
             near, far = sight[k], sight[k + side - n * (k + side == n)]
-            if 0 < near < within and far > near + 2 * HALF and _lets_by(sight, k, side):
-                edge = np.exp(1j * (first + (k + side / 2) * math.tau / n))
-                count = tried = 0
-                for r in np.arange(near + HALF, min(far - HALF, within), SPACING):
-                    tried += count > 0
-                    if tried % EVERY == 0 and count <= FARTHER and _hides(sight, k, -side, r):
-                        found.append(edge * complex(r, -side * HALF))
-                        count += 1
+            if not (0 < near < within and far > near + 2 * HALF and _lets_by(sight, k, side)):
+                continue
+            edge, count, wait = np.exp(1j * (first + (k + side / 2) * math.tau / n)), 0, 0
+            for r in np.arange(near + HALF, min(far - HALF, within), SPACING):
+                wait -= 1
+                if wait > 0 or count == MOST or (width := _width(sight, k, -side, r)) < 2 * HALF:
+                    continue
+                place = complex(x, y) + edge * complex(r, -side * HALF)
+                if not any_between(known, place, 0.0, HALF):
+                    found.append((place, WIDE if r > near + SIDESTEP else width - 2 * HALF))
+                    count, wait = count + 1, EVERY
     if range_max < within:  # someone may be just out of range
         for k in range(0, n, max(int(EVERY * SPACING / range_max * n / math.tau), 1)):
             if sight[k] == NO_RETURN:
-                found.append((range_max + HALF) * np.exp(1j * (first + k * math.tau / n)))
-    return (np.array(found) + complex(x, y)).view(np.float64).reshape(-1, 2)
+                way = np.exp(1j * (first + k * math.tau / n))
+                found.append((complex(x, y) + (range_max + HALF) * way, WIDE))
+    rows = np.empty((len(found), 3))
+    for i, (place, run_up) in enumerate(found):
+        rows[i] = place.real, place.imag, run_up
+    return rows
 
 
 @njit(cache=True)
@@ -93,11 +111,10 @@ def _lets_by(sight: np.ndarray, k: int, side: int) -> bool:
 
 
 @njit(cache=True)
-def _hides(sight: np.ndarray, k: int, side: int, r: float) -> bool:
-    """Whether the shadow on this side of direction k has room for a person `r` m away."""
-    n = len(sight)
-    for j in range(math.ceil(2 * math.atan(HALF / r) * n / math.tau) - 1):
-        ray = sight[(k + side * j) % n]
-        if ray > r or (ray == BLIND and not j):
-            return False
-    return True
+def _width(sight: np.ndarray, k: int, side: int, r: float) -> float:
+    """Of the shadow on this side of direction k, `r` m away; about WIDE at most, m."""
+    n, step = len(sight), r * math.tau / len(sight)
+    for j in range(min(math.ceil(WIDE / step), n)):
+        if sight[(k + side * j) % n] > r:
+            return (j + 1) * step
+    return WIDE

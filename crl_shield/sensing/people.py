@@ -69,9 +69,16 @@ class People:
             self.taken = np.vstack([self.taken[1 - REMEMBERED :], (*view[1:], time, variance)])
 
     def add_hidden(
-        self, view: View, time: float, returned: np.ndarray, within: float, range_max: float
+        self,
+        view: View,
+        known: np.ndarray,
+        time: float,
+        returned: np.ndarray,
+        within: float,
+        range_max: float,
     ) -> None:
-        places = hiding.places(tuple(view), returned, _walkers(self.tracks), within, range_max)
+        walkers = _walkers(self.tracks)
+        places = hiding.places(tuple(view), returned, known, walkers, within, range_max)
         self.hazards = _with_hidden(self.hazards, places, time)
 
 
@@ -138,9 +145,12 @@ def _walkers(followed: np.ndarray) -> np.ndarray:
 @njit(cache=True)
 def _with_hidden(in_view: np.ndarray, places: np.ndarray, time: float) -> np.ndarray:
     rows = np.zeros((len(places), hazards.COLUMNS))
-    for row, (x, y) in zip(rows, places):  # noqa: B905
+    for row, (x, y, run_up) in zip(rows, places):  # noqa: B905
         _disc(row, x, y, BODY, Kind.BLIND_CORNER, GENTLE, time)
-        row[hazards.SPREAD] = TOP_SPEED
+        # Whoever has come through a shadow faster than this was in view, and is still tracked.
+        speed = run_up / tracks.UNSEEN_LASTS + ACCELERATION * tracks.UNSEEN_LASTS / 2
+        row[hazards.SPREAD], row[hazards.TOP_SPEED] = speed, TOP_SPEED
+        row[hazards.ACCELERATION] = ACCELERATION
     return np.vstack((in_view, rows))
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 from numba import njit
 
-from crl_shield.sensing import pieces, surfaces
+from crl_shield.sensing import pieces
 from crl_shield.sensing.free_space import Cells, is_free
+from crl_shield.sensing.surfaces import any_between
 from crl_shield.sensing.tracks import LEG
 
 WIDTHS = 0.08, 0.36
@@ -29,20 +30,11 @@ def legs(
     places, kept = found[:, pieces.X] + 1j * found[:, pieces.Y], np.zeros(len(found), np.bool_)
     for i, place in enumerate(places):
         pair = places[np.abs(places - place) < STANCE]
-        if _any_between(known, pair.mean(), *ELBOWS):
+        if any_between(known, pair.mean(), *ELBOWS):
             continue
         kept[i] = len(pair) > 1 or found[i, pieces.WIDTH] > LEG
         for behind in BEHIND:
             other = place + behind * np.exp(1j * np.angle(place - complex(x, y)))
             kept[i] |= not is_free(cells, other.real, other.imag)
-        kept[i] = kept[i] or _any_between(known, place, found[i, pieces.RADIUS] + 0.06, ELBOWS[0])
+        kept[i] = kept[i] or any_between(known, place, found[i, pieces.RADIUS] + 0.06, ELBOWS[0])
     return found[kept]
-
-
-@njit(cache=True)
-def _any_between(known: np.ndarray, place: complex, near: float, far: float) -> bool:
-    for k in range(len(known)):
-        away = (known[k, surfaces.X] - place.real) ** 2 + (known[k, surfaces.Y] - place.imag) ** 2
-        if near**2 < away < far**2 and known[k, surfaces.EVIDENCE] == surfaces.BELIEVED:
-            return True
-    return False

@@ -298,3 +298,13 @@ def as_hazards(
                 found[count, hazards.KIND] = Kind.VANISHED.value
             count += 1
     return found[:count]
+
+
+@njit(cache=True)
+def any_between(points: np.ndarray, place: complex, near: float, far: float) -> bool:
+    """Whether a believed point lies from `near` to `far` m from the place x + iy."""
+    for i in range(len(points)):
+        away = (points[i, X] - place.real) ** 2 + (points[i, Y] - place.imag) ** 2
+        if near * near <= away < far * far and points[i, EVIDENCE] == BELIEVED:
+            return True
+    return False

@@ -214,7 +214,8 @@ class LidarTracker:
             health.mark_silent(ranges, source, vanished, self.record, time, self.range_max)
         if horizons[1]:
             returned = health.last_returns(source, self.record)
-            self.people.add_hidden(view, time, returned, horizons[1] - FORESIGHT, self.range_max)
+            within = horizons[1] - FORESIGHT
+            self.people.add_hidden(view, self.points, time, returned, within, self.range_max)
         self.view, self.viewed = view, time
         motion.confirmed_at = max(motion.confirmed_at, time)
         return forgotten

@@ -12,7 +12,20 @@ from numba import njit
 from crl_shield.bases.differential import OVERSHOOT, cells_around
 from crl_shield.safety.check import NOTHING, spread
 from crl_shield.safety.convex import BACK, FRONT, LEFT, RIGHT
-from crl_shield.safety.hazards import AGE, CREEP, RADIUS, SPREAD, TOLERATES, TOP_SPEED, VX, VY, X, Y
+from crl_shield.safety.hazards import (
+    AGE,
+    CREEP,
+    KIND,
+    RADIUS,
+    SPREAD,
+    TOLERATES,
+    TOP_SPEED,
+    VX,
+    VY,
+    Kind,
+    X,
+    Y,
+)
 from crl_shield.safety.tubes import TICK
 from crl_shield.sensing.people import GENTLE
 
@@ -123,7 +136,7 @@ def _plan(
 
     It swerves at up to `top_w`, which may be 0.
     """
-    people = movers[hazards[movers, TOP_SPEED] > 0]
+    people = movers[hazards[movers, KIND] == Kind.PERSON.value]
     people = people[np.argsort(np.hypot(hazards[people, X], hazards[people, Y]))[:NEAREST]]
     top, aim = len(levels) - 1, min(max(w * AIMING, -1.2), 1.2)
     best, culprit = _worth(hazards, people, levels, top, box, way, speed, aim, 0.0, np.inf)
@@ -204,7 +217,7 @@ def _fastest(
 @njit(cache=True, inline="always")
 def _passes(hazard: np.ndarray, place: Place, stop: Box, seconds: float, into: float) -> bool:
     """Whether a mover is clear of a stop that begins in so many `seconds`, so far `into` it."""
-    since, needed = hazard[AGE] + into, hazard[RADIUS] + SPARE * (hazard[TOP_SPEED] > 0)
+    since, needed = hazard[AGE] + into, hazard[RADIUS] + SPARE * (hazard[KIND] == Kind.PERSON.value)
     if _gap(hazard, seconds + since, place, stop) - spread(hazard, since) > needed:
         return True
     return bool(0 < hazard[TOP_SPEED] * since < _gap(hazard, seconds, place, stop) - needed)

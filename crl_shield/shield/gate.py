@@ -16,7 +16,7 @@ from crl_shield.shield.situation import Situation
 BRAKE = (0.0, 0.0)
 MOST_PROPOSALS = 16
 """No more are checked, which bounds the time of a decision."""
-_REASONS = [getattr(Reason, kind.name, Reason.OBSTACLE) for kind in Kind]
+_REASONS = [Reason.OBSTACLE if kind is Kind.STANDING else Reason[kind.name] for kind in Kind]
 
 
 def decide(

@@ -49,10 +49,11 @@ def places(
             edge, count, wait = np.exp(1j * (first + (k + side / 2) * math.tau / n)), 0, 0
             for r in np.arange(near + HALF, min(far - HALF, within), SPACING):
                 wait -= 1
-                if wait > 0 or count == MOST or (width := _width(sight, k, -side, r)) < 2 * HALF:
+                if wait > 0 or count == MOST:
                     continue
+                width = _width(sight, k, -side, r)
                 place = complex(x, y) + edge * complex(r, -side * HALF)
-                if not any_between(known, place, 0.0, HALF):
+                if width >= 2 * HALF and not any_between(known, place, 0.0, HALF):
                     found.append((place, WIDE if r > near + SIDESTEP else width - 2 * HALF))
                     count, wait = count + 1, EVERY
     if range_max < within:  # someone may be just out of range

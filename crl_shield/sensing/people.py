@@ -19,9 +19,7 @@ GENTLE = 0.3
 """The speed below which the robot may meet someone who was hidden, m/s."""
 BODY = 0.25
 """A person's radius, m. The lidar sees only legs."""
-OVERHANG = 0.19
-"""How far a standing person reaches beyond their legs, m."""
-UNNOTICED = 0.2
+UNNOTICED = 0.3
 """How fast someone may be by the time that they are seen to have started, m/s."""
 REMEMBERED, APART = 8, 0.15
 """The number of earlier views that are kept, and the least time between two, s."""
@@ -43,7 +41,7 @@ class People:
         if shapes != wanted or len(self.views) != len(self.taken):
             raise ValueError("the arrays of people have the wrong shape")
         finite = np.isfinite(self.taken).all() and np.isfinite(self.tracks).all()
-        if not (finite and np.isin(self.tracks[:, tracks.STAGE], range(3)).all()):
+        if not (finite and np.isin(self.tracks[:, tracks.STAGE], range(4)).all()):
             raise ValueError("a track or an earlier view is not usable")
 
     def follow(
@@ -60,10 +58,12 @@ class People:
         `known` are the rows of `surfaces`.
         """
         variance = cells[-1]
-        found = pieces.find(tuple(view), (self.views, self.taken), within, tolerance, variance)
+        found = pieces.find(
+            tuple(view), (self.views, self.taken), time, within, tolerance, variance
+        )
         self.tracks, owned = tracks.update(self.tracks, found, time)
-        legs = standing.legs(found, owned, known, cells, view.x, view.y)
-        self.hazards = _in_view(self.tracks, legs, time)
+        stances = standing.stances(found, owned, known, cells, view.x, view.y)
+        self.hazards = _in_view(self.tracks, stances, time)
         if not len(self.taken) or time >= self.taken[-1, pieces.TIME] + APART:
             self.views = np.vstack([self.views[1 - REMEMBERED :], pieces.coarse(view.ranges)])
             self.taken = np.vstack([self.taken[1 - REMEMBERED :], (*view[1:], time, variance)])
@@ -109,8 +109,8 @@ def _ray(view: View, x: float, y: float) -> float:
 
 
 @njit(cache=True)
-def _in_view(followed: np.ndarray, legs: np.ndarray, time: float) -> np.ndarray:
-    rows, count = np.zeros((2 * len(followed) + len(legs), hazards.COLUMNS)), 0
+def _in_view(followed: np.ndarray, stances: np.ndarray, time: float) -> np.ndarray:
+    rows, count = np.zeros((2 * len(followed) + len(stances), hazards.COLUMNS)), 0
     for track in followed:
         if track[tracks.STAGE] == tracks.SUSPECTED:
             continue
@@ -118,6 +118,11 @@ def _in_view(followed: np.ndarray, legs: np.ndarray, time: float) -> np.ndarray:
         radius = max(track[tracks.RADIUS], BODY) + math.sqrt(track[tracks.XX])
         speed, error = math.hypot(vx, vy), 1.2 * math.sqrt(track[tracks.VV])
         stands = speed < tracks.STANDING and track[tracks.VIEWS] > 3
+        if track[tracks.STAGE] == tracks.GLIMPSED:  # it may be an error, so the robot may creep on
+            row, count = rows[count], count + 1
+            _disc(row, x, y, radius, Kind.STANDING, CREEP, track[tracks.TIME])
+            row[hazards.SPREAD] = TOP_SPEED
+            continue
         if stands:  # the robot may creep past or away, but not into them
             _disc(rows[count], x, y, max(track[tracks.RADIUS], BODY), Kind.PERSON, 0.0, time)
             count += 1
@@ -126,9 +131,9 @@ def _in_view(followed: np.ndarray, legs: np.ndarray, time: float) -> np.ndarray:
         row[hazards.VX], row[hazards.VY], row[hazards.SPREAD] = vx, vy, error
         row[hazards.ACCELERATION] = ACCELERATION
         row[hazards.TOP_SPEED] = max(TOP_SPEED, speed * (track[tracks.VIEWS] > 3))
-    for piece in legs:
-        row, count, radius = rows[count], count + 1, piece[pieces.RADIUS] + OVERHANG
-        _disc(row, piece[pieces.X], piece[pieces.Y], radius, Kind.STANDING, CREEP, time)
+    for x, y, radius in stances:
+        row, count = rows[count], count + 1
+        _disc(row, x, y, max(radius, BODY), Kind.STANDING, CREEP, time)
         row[hazards.SPREAD], row[hazards.ACCELERATION] = UNNOTICED, ACCELERATION
     return rows[:count]
 
@@ -138,7 +143,7 @@ def _walkers(followed: np.ndarray) -> np.ndarray:
     """The discs that hold the legs of those who walk."""
     walks = np.hypot(followed[:, tracks.VX], followed[:, tracks.VY]) > tracks.STANDING
     small = followed[:, tracks.RADIUS] < 0.6 * tracks.STRIDE
-    walkers = followed[walks & small & (followed[:, tracks.STAGE] > tracks.SUSPECTED)]
+    walkers = followed[walks & small & (followed[:, tracks.STAGE] >= tracks.MOVING)]
     return np.column_stack((walkers[:, :2], walkers[:, tracks.RADIUS] + 0.05))
 
 

@@ -26,8 +26,14 @@ STEP = 0.08
 """A step in range that parts two surfaces, m."""
 SAMPLE = 0.04
 """Places closer together than this share one look into the past, m."""
-AIM = 0.015
-"""How far off the bearing of an earlier view may be, if the robot has not turned since, rad."""
+AIM, ASKEW = 0.015, 2.0
+"""How far off the bearing of an earlier view may be, rad; and how many times what the walls are."""
+LATE, SWING = 0.4, 0.5
+"""A bearing may be off by so many seconds of the fastest recent turn, and by so many rad at most."""
+FAR = 0.006
+"""The error of a cheap lidar's ranges grows with their square, by this much per m."""
+SETTLED = 0.5
+"""A place that held a surface this long ago is not new, whatever other views showed, s."""
 
 Past = tuple[np.ndarray, np.ndarray]
 """Earlier views, oldest first: (views, DIRECTIONS) ranges, and how each was taken."""
@@ -45,7 +51,9 @@ def coarse(view: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def find(now: Plain, past: Past, within: float, tolerance: float, variance: float) -> np.ndarray:
+def find(
+    now: Plain, past: Past, time: float, within: float, tolerance: float, variance: float
+) -> np.ndarray:
     """The pieces `within` so many m. Ranges that differ by less than `tolerance` m may be equal."""
     view, x, y, first = now
     n, step = len(view), math.tau / len(view)
@@ -54,11 +62,8 @@ def find(now: Plain, past: Past, within: float, tolerance: float, variance: floa
     for i, k in enumerate(beams):
         angle = first + k * step
         points[i] = x + view[k] * math.cos(angle), y + view[k] * math.sin(angle), view[k]
-    errors = np.empty((len(past[1]), 2))
-    for i, taken in enumerate(past[1]):
-        drift = 3 * math.sqrt(max(variance - taken[VARIANCE], 0.0))
-        turned = abs((first - taken[FIRST] + math.pi) % math.tau - math.pi)
-        errors[i] = tolerance + drift, AIM * (1 + 2 * turned) + drift / 2
+    errors = _errors(points, breaks, past, tolerance, variance)
+    errors[:, 2] = _swing(past[1], first, time)
     found, count = np.empty((len(beams), COLUMNS)), 0
     states = np.empty(len(beams), np.int64)
     for index in range(len(breaks) - 1):
@@ -120,32 +125,75 @@ def _is_edge(view: np.ndarray, k: int, side: int) -> bool:
 
 
 @njit(cache=True)
+def _errors(
+    points: np.ndarray, breaks: np.ndarray, past: Past, tolerance: float, variance: float
+) -> np.ndarray:
+    """Per earlier view, how far off it may be in range, m, and in bearing, rad; and a column to
+    spare for its `_swing`.
+
+    Walls do not move, so how far off they look shows what the lidar and the pose are worth.
+    """
+    (views, taken), walls = past, [0][:0]
+    for a, b in zip(breaks[:-1], breaks[1:]):  # noqa: B905
+        if _width(points, a, b, 0.0) > WIDEST:
+            walls.extend(range(a + 2, b - 2, len(points) // 40 + 1))
+    errors, gaps = np.zeros((len(views), 3)), np.zeros(len(walls) + 1)
+    for i in range(len(views)):
+        count = 1
+        for wall in walls:
+            dx, dy = points[wall, 0] - taken[i, FROM_X], points[wall, 1] - taken[i, FROM_Y]
+            r, k = math.hypot(dx, dy), round(direction(dx, dy, taken[i, FIRST], DIRECTIONS))
+            gaps[count] = abs(views[i, k] - r) / max(r, 1.0)
+            count += views[i, k] > 0 and gaps[count] < 0.2
+        askew = ASKEW * np.sort(gaps[:count])[int(0.8 * count)]
+        drift = 3 * math.sqrt(max(variance - taken[i, VARIANCE], 0.0))
+        errors[i, :2] = tolerance + drift, AIM + askew + drift / 2
+    return errors
+
+
+@njit(cache=True)
+def _swing(taken: np.ndarray, first: float, time: float) -> float:
+    """How far off a bearing may be while the robot turns, from encoders and from timing, rad."""
+    fastest = 0.0
+    for i in range(len(taken) - 1, -1, -1):
+        turn = abs((first - taken[i, FIRST] + math.pi) % math.tau - math.pi)
+        fastest = max(fastest, turn / max(time - taken[i, TIME], 0.1))
+        first, time = taken[i, FIRST], taken[i, TIME]
+    return min(LATE * fastest, SWING)
+
+
+@njit(cache=True)
 def _past(x: float, y: float, width: float, beams: int, past: Past, errors: np.ndarray) -> int:
     """What earlier views of so many `beams` showed at a point of a surface of this `width`."""
-    (views, taken), state = past, UNSEEN
+    (views, taken), free, held = past, UNSEEN, False
     for i in range(len(views)):
-        dx, dy, tolerance = x - taken[i, FROM_X], y - taken[i, FROM_Y], errors[i, 0]
+        dx, dy = x - taken[i, FROM_X], y - taken[i, FROM_Y]
         r = math.sqrt(dx * dx + dy * dy) + 1e-6
+        tolerance = errors[i, 0] + (errors[i, 1] - AIM) * r + FAR * r * r
         k = round(direction(dx, dy, taken[i, FIRST], DIRECTIONS))
-        aside = errors[i, 1] + tolerance / (2 * r) + math.tau / beams
-        side, nearest, same = (
-            min(int(aside / math.tau * DIRECTIONS), DIRECTIONS // 8),
-            np.inf,
-            False,
-        )
+        aside = errors[i, 1] + errors[i, 0] / r + math.tau / beams
+        side, nearest = min(int(aside / math.tau * DIRECTIONS), DIRECTIONS // 8), np.inf
+        wider = side + int(errors[i, 2] / math.tau * DIRECTIONS)
+        settled = taken[-1, TIME] - taken[i, TIME] > SETTLED
         for j in range(k - side, k + side + 1):
-            ray = views[i, j + DIRECTIONS * (j < -DIRECTIONS)]
-            nearest, same = min(nearest, ray), same or abs(ray - r) <= tolerance
-        if nearest > r + tolerance:
+            nearest = min(nearest, views[i, j + DIRECTIONS * (j < -DIRECTIONS)])
+        held = held or (settled and _has_range(views[i], k, side, r, tolerance))
+        # A wrong heading moves things round the lidar, and leaves their ranges as they are.
+        if nearest > r + tolerance and not _has_range(views[i], k, wider, r, tolerance):
             # Rays may have missed something thin, and dark things often give no return.
-            if is_return(nearest) and width > 1.5 * r * math.tau / beams:
-                return NEW
-            state = PERHAPS_NEW
-        elif same and width > WIDEST:
-            return OLD
-        elif same and state == UNSEEN and taken[-1, TIME] - taken[i, TIME] > 0.4:
-            state = OLD
-    return state
+            sure = is_return(nearest) and width > 1.5 * r * math.tau / beams
+            free = max(free, NEW if sure else PERHAPS_NEW)
+        if held and (free > UNSEEN or width > WIDEST):
+            break
+    return free if not held else UNSEEN if free > UNSEEN else OLD
+
+
+@njit(cache=True, inline="always")
+def _has_range(view: np.ndarray, k: int, side: int, r: float, tolerance: float) -> bool:
+    for j in range(k - side, k + side + 1):
+        if abs(view[j + DIRECTIONS * (j < -DIRECTIONS)] - r) <= tolerance:
+            return True
+    return False
 
 
 @njit(cache=True)

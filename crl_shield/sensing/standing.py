@@ -8,7 +8,7 @@ from crl_shield.sensing.free_space import Cells, is_free
 from crl_shield.sensing.surfaces import any_between
 from crl_shield.sensing.tracks import LEG
 
-WIDTHS = 0.08, 0.36
+NARROWEST, WIDEST = 0.08, 0.36
 """Of one leg at least, and of two that look like one at most, m."""
 STANCE = 0.5
 """The farthest apart that a standing person's legs are, m."""
@@ -19,22 +19,34 @@ BEHIND = 0.14, 0.2, 0.27
 
 
 @njit(cache=True)
-def legs(
+def stances(
     found: np.ndarray, tracked: np.ndarray, known: np.ndarray, cells: Cells, x: float, y: float
 ) -> np.ndarray:
-    """Of the pieces that are not `tracked`, seen from (x, y), those that have the width of legs,
-    come in twos or may do so, and have room for a body. `known` are the rows of `surfaces`."""
+    """The (n, 3) discs round those pieces, seen from (x, y) and not `tracked`, that have the width
+    of legs, come in twos or may do so, and have room for a body. `known` are rows of `surfaces`."""
     widths = found[:, pieces.WIDTH]
-    fit = (found[:, pieces.ALONE] > 0) & (widths >= WIDTHS[0]) & (widths <= WIDTHS[1])
-    found = found[fit & ~tracked]
-    places, kept = found[:, pieces.X] + 1j * found[:, pieces.Y], np.zeros(len(found), np.bool_)
-    for i, place in enumerate(places):
-        pair = places[np.abs(places - place) < STANCE]
-        if any_between(known, pair.mean(), *ELBOWS):
-            continue
-        kept[i] = len(pair) > 1 or found[i, pieces.WIDTH] > LEG
-        for behind in BEHIND:
-            other = place + behind * np.exp(1j * np.angle(place - complex(x, y)))
-            kept[i] |= not is_free(cells, other.real, other.imag)
-        kept[i] = kept[i] or any_between(known, place, found[i, pieces.RADIUS] + 0.06, ELBOWS[0])
-    return found[kept]
+    legs = found[(widths >= NARROWEST) & (widths <= WIDEST) & ~tracked]
+    places, discs, count = legs[:, pieces.X] + 1j * legs[:, pieces.Y], np.empty((len(legs), 3)), 0
+    for i in np.flatnonzero(legs[:, pieces.ALONE]):
+        pair, middle = np.abs(places - places[i]) < STANCE, places[i]
+        if pair.sum() == 2:
+            middle = places[pair].mean()
+        elif legs[i, pieces.WIDTH] <= LEG:
+            away = np.exp(1j * np.angle(middle - complex(x, y)))
+            if pair.sum() == 1 and _is_post(middle, legs[i, pieces.RADIUS], away, known, cells):
+                continue
+            middle += BEHIND[0] / 2 * away
+        if not any_between(known, middle, *ELBOWS):
+            radius = abs(middle - places[i]) + legs[i, pieces.RADIUS]
+            discs[count], count = (middle.real, middle.imag, radius), count + 1
+    return discs[:count]
+
+
+@njit(cache=True)
+def _is_post(place: complex, radius: float, away: complex, known: np.ndarray, cells: Cells) -> bool:
+    """Whether there is no second leg, neither in memory nor in the first one's shadow."""
+    for behind in BEHIND:
+        other = place + behind * away
+        if not is_free(cells, other.real, other.imag):
+            return False
+    return not any_between(known, place, radius + 0.06, ELBOWS[0])

@@ -15,10 +15,12 @@ from crl_shield.sensing.free_space import WINDOW, FreeSpace
 from crl_shield.sensing.marks import Marks
 from crl_shield.sensing.motion import FRESH, Motion
 from crl_shield.sensing.stream import LONGEST_WAIT, MAX_DELAY, Stream
-from crl_shield.sensing.tracker import FORESIGHT, LidarTracker
+from crl_shield.sensing.tracker import Horizons, LidarTracker
 
 TRACKED = 3.0
 """Surfaces are followed from at least this far away, m."""
+FORESIGHT = 1.5
+"""People are followed from so many seconds of driving before they matter to the check."""
 
 
 class Extent(NamedTuple):
@@ -135,7 +137,7 @@ class Surroundings:
         cells = self.free_space.cells(motion.variance)
         # A person matters from as far away as they can walk during a scan's age and a stop.
         watched = reach + people.TOP_SPEED * (lasts + lidar.stream.delay + 1 / lidar.lidar.rate)
-        horizons = tracked, (watched + FORESIGHT) * self.profile.shield.people
+        horizons = Horizons(tracked, watched, watched + FORESIGHT * top_speed)
         if (forgotten := lidar.take(now, motion, own, cells, horizons)) is None:
             return False
         if lidar.unreported > 1:

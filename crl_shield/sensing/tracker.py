@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,9 +30,15 @@ SECOND_LOOK = 0.85
 """How far the robot may drive between a post coming into sight and being believed, m."""
 STUCK = 0.05
 """Odometry is stuck if it stays the same while scans show the robot driving this far, m."""
-FORESIGHT = 3.0
-"""People are followed from this much farther away than they can matter to the check, m."""
 NO_VIEW = View(np.empty(0), 0.0, 0.0, 0.0)
+
+
+class Horizons(NamedTuple):
+    """How far away each of these counts, m."""
+
+    surfaces: float
+    hidden: float
+    people: float
 
 
 @dataclass
@@ -122,12 +129,9 @@ class LidarTracker:
         motion: Motion,
         footprint: np.ndarray,
         cells: Cells,
-        horizons: tuple[float, float],
+        horizons: Horizons,
     ) -> np.ndarray | None:
-        """Use the newest scan whose pose is known, if any. Returns the points that it gives up.
-
-        `horizons` say how far away surfaces and people are followed, in m.
-        """
+        """Use the newest scan whose pose is known, if any. Returns the points that it gives up."""
         while self.waiting and now - self.waiting[0][0] > MAX_DELAY + self.stream.timeout:
             self.waiting.popleft()
         for i in reversed(range(len(self.waiting))):
@@ -150,7 +154,7 @@ class LidarTracker:
         motion: Motion,
         footprint: np.ndarray,
         cells: Cells,
-        horizons: tuple[float, float],
+        horizons: Horizons,
     ) -> np.ndarray | None:
         lidar, (x, y, yaw, sense) = self.lidar, self.placement
         self.range_min = max(float(scan.range_min), lidar.range_min)
@@ -189,16 +193,16 @@ class LidarTracker:
             too_close=too_close,
             range_min=self.range_min,
             sees_from=self.sees_from,
-            horizon=horizons[0],
+            horizon=horizons.surfaces,
             stride=stride,
             shift_error=errors[0],
             turn_error=errors[1],
             swing=swing * len(ranges) / math.tau,
             needed=self._evidence_needed(motion),
         )
-        if horizons[1]:  # before the returns in free space are put in doubt
+        if self.profile.shield.people:  # before the returns in free space are put in doubt
             error = tolerance + sum(errors)
-            self.people.follow(view, self.points, cells, time, horizons[1], error)
+            self.people.follow(view, self.points, cells, time, horizons.people, error)
         returned = health.last_returns(source, self.record)
         self.points, forgotten, specks = surfaces.update(
             self.points, tuple(view), tuple(self.view), cells, returned, tuple(map(float, look))
@@ -212,10 +216,11 @@ class LidarTracker:
             near, far = self.sees_from + 2 * surfaces.FRINGE, 0.8 * self.range_max
             vanished = health.find_vanished(tuple(view), tuple(self.view), near, far)
             health.mark_silent(ranges, source, vanished, self.record, time, self.range_max)
-        if horizons[1]:
+        if self.profile.shield.people:
             returned = health.last_returns(source, self.record)
-            within = horizons[1] - FORESIGHT
-            self.people.add_hidden(view, self.points, time, returned, within, self.range_max)
+            self.people.add_hidden(
+                view, self.points, time, returned, horizons.hidden, self.range_max
+            )
         self.view, self.viewed = view, time
         motion.confirmed_at = max(motion.confirmed_at, time)
         return forgotten

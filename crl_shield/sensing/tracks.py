@@ -10,14 +10,15 @@ from numba import njit
 
 from crl_shield.sensing import pieces as piece
 
-X, Y, VX, VY, XX, XV, VV, TIME, RADIUS, START_X, START_Y, VIEWS, STIRRED, STAGE = range(
-    COLUMNS := 14
+X, Y, VX, VY, XX, XV, VV, TIME, RADIUS, START_X, START_Y, VIEWS, STIRRED, PROOFS, STAGE = range(
+    COLUMNS := 15
 )
 """Position and velocity when it was last seen; their covariance along any one axis; that time; the
 radius that holds its pieces; where it was first seen; the number of views that have shown it; when
-it last moved; and how sure it is."""
-SUSPECTED, MOVING, WALKED = range(3)
-"""Nothing proves yet that it moves; something does; it has come so far that it is no error."""
+it last moved; the views that had it in space that was free; and how sure it is."""
+SUSPECTED, GLIMPSED, MOVING, WALKED = range(4)
+"""Its place may have been free; this view has it where it was free; it is proven to move; and it
+has come so far that it stays a person when it stops."""
 PROOF, WALK = 0.2, 0.4
 """The distances from its start that make a track MOVING and WALKED, m."""
 STRIDE = 0.65
@@ -34,7 +35,7 @@ STANDING = 0.3
 """Anything slower is taken to stand, m/s."""
 UNSEEN_LASTS = 0.45
 """A track that no piece has been found for is kept for so long, s."""
-STILL_LASTS = np.array([0.3, 0.3, 30.0])
+STILL_LASTS = np.array([0.3, 0.3, 0.7, 30.0])
 """Per stage, how long a track is kept after it last moved, s."""
 MOST = 128
 """No more tracks are started."""
@@ -51,7 +52,7 @@ def update(old: np.ndarray, pieces: np.ndarray, time: float) -> tuple[np.ndarray
         if len(own):
             _measure(tracks[count], pieces[own], time)
         if _lasts(tracks[count], time) and not _doubles(tracks[count], tracks[:count], time):
-            owned[own], count = tracks[count, STAGE] > SUSPECTED, count + 1
+            owned[own], count = tracks[count, STAGE] >= MOVING, count + 1
     for j in range(len(pieces)):
         if owners[j] < 0 and pieces[j, piece.PAST] >= piece.PERHAPS_NEW and count < MOST:
             for k in range(len(pieces)):
@@ -60,7 +61,7 @@ def update(old: np.ndarray, pieces: np.ndarray, time: float) -> tuple[np.ndarray
                     owners[k] = len(old) + j
             own = _one_body(pieces, owners, len(old) + j, pieces[j, piece.X], pieces[j, piece.Y])
             _start(tracks[count], pieces[own], time)
-            owned[own], count = tracks[count, STAGE] > SUSPECTED, count + 1
+            owned[own], count = tracks[count, STAGE] >= MOVING, count + 1
     return tracks[:count].copy(), owned
 
 
@@ -147,9 +148,15 @@ def _note(track: np.ndarray, pieces: np.ndarray, time: float) -> None:
     new = pieces[:, piece.PAST].max() == piece.NEW
     walks = track[VIEWS] > 3 and math.hypot(track[VX], track[VY]) > STANDING
     come = math.hypot(track[X] - track[START_X], track[Y] - track[START_Y]) * walks
-    track[STAGE] = max(track[STAGE], new, (come > PROOF) + (come > WALK))
-    if new or walks or pieces[:, piece.PAST].max() == piece.PERHAPS_NEW:
-        track[STIRRED] = time
+    if pieces[:, piece.PAST].max() >= piece.PERHAPS_NEW:
+        track[STIRRED], track[PROOFS] = time, track[PROOFS] + 1
+    steady = track[PROOFS] > max(3, 0.5 * track[VIEWS])
+    if steady and come > WALK:
+        track[STAGE] = WALKED
+    elif (steady and come > PROOF) or (new and track[PROOFS] > 1 and pieces[:, piece.ALONE].any()):
+        track[STAGE] = max(track[STAGE], MOVING)
+    elif track[STAGE] < MOVING:
+        track[STAGE] = GLIMPSED if new else SUSPECTED
 
 
 @njit(cache=True, inline="always")

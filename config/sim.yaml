@@ -2,5 +2,5 @@
 /**:
   ros__parameters:
     robot: jackal
-    world: room
+    world: crowd
     seed: 0

@@ -46,12 +46,12 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("--json", action="store_true", help="print one JSON object on stdout")
         return sub
 
-    worlds = "room, corridor, posts, mixed, or a map's YAML file"
+    worlds = "room, corridor, posts, mixed, crowd, or a map's YAML file"
     sub = command(
         "demo", "the same drive without the shield and with it", "--robot", "--barrier", "--seed"
     )
-    sub.set_defaults(seed=32)  # a room whose furniture is in the way
-    sub.add_argument("--world", default="room", help=worlds)
+    sub.set_defaults(seed=77)  # a hall whose people are in the way
+    sub.add_argument("--world", default="crowd", help=worlds)
     sub.add_argument("--driver", choices=[*DRIVERS][:-1], default="stack")
     sub.add_argument("--seconds", type=_bounded(float, 1, 3600), default=15.0, help="of each drive")
     sub.add_argument("--picture", type=Path, help="by default, crl_shield_demo.png")
@@ -86,7 +86,7 @@ def parser() -> argparse.ArgumentParser:
     )
     sub.epilog = "With a neural or a tabular --barrier, ROBOT is a Gymnasium id, or MODULE:ID."
     sub.add_argument("--episodes", type=_bounded(int, 1, 10**6), default=3000, help="of 10 s each")
-    sub.add_argument("--world", default="mixed", help=worlds)
+    sub.add_argument("--world", default="all", help=f"all (mixed and crowd), {worlds}")
     sub.add_argument("--faults", default="all", help="of the sensors: all, none, or some by name")
     sub.add_argument(
         "--empty-barrier", action="store_true", help="a control: this must find damage"

@@ -21,6 +21,22 @@ if TYPE_CHECKING:
     from crl_shield.evidence.certify import Episode
 
 CERTIFICATE = {"format": "crl_shield certificate", "version": 1}
+ASSUMES = (
+    "simulation; static obstacles that a working lidar sees; in the world crowd and the search's "
+    "walkers, people on two legs at up to 2 m/s and 1.5 m/s²"
+)
+COLUMNS = {
+    "episodes": ("episodes", "{:8}"),
+    "damage": ("damage", "{:6}"),
+    "dead_sector_contacts": ("crept in", "{:8}"),
+    "touches_at_rest": ("at rest", "{:7}"),
+    "hidden_contacts": ("hidden", "{:6}"),
+    "out_of_sight_contacts": ("out of sight", "{:12}"),
+    "distance_m": ("distance", "{:6.0f} m"),
+    "mean_speed": ("mean speed", "{:6.2f} m/s"),
+    "unchanged_share": ("unchanged", "{:9.0%}"),
+}
+"""Of the table: each total's heading and format."""
 
 
 def run(args: Namespace) -> Report:
@@ -58,15 +74,27 @@ def _totals(episodes: list["Episode"]) -> dict[str, float]:
         "episodes": len(episodes),
         "damage": sum(each.damaged for each in episodes),
         "dead_sector_contacts": round(sum(each.crept_in for each in episodes)),
+        "touches_at_rest": round(sum(each.touches_at_rest for each in episodes)),
+        "hidden_contacts": round(sum(each.hidden_contacts for each in episodes)),
+        "out_of_sight_contacts": round(sum(each.out_of_sight_contacts for each in episodes)),
         "distance_m": round(distance, 1),
         "mean_speed": round(distance / seconds, 3),
         "unchanged_share": round(sum(each.passed * each.seconds for each in episodes) / seconds, 3),
     }
 
 
+def _table(rows: dict[str, dict[str, float]]) -> list[str]:
+    lines = ["  ".join([" " * 15, *(heading for heading, _ in COLUMNS.values())])]
+    for name, row in rows.items():
+        if row:
+            cells = (form.format(row[key]) for key, (_, form) in COLUMNS.items())
+            lines.append("  ".join([f"{name:15}", *cells]))
+    return lines
+
+
 def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Report]:
     require("sim", "pybullet", "PIL", "tqdm", "rosbags", "mcap")
-    from crl_shield.evidence.certify import SECONDS, Examiner, certify
+    from crl_shield.evidence.certify import SECONDS, Examiner, certify, worlds_of
     from crl_shield.evidence.drivers import DRIVERS
     from crl_shield.evidence.workers import RunOptions
     from crl_shield.shield.tables import find_barrier, load_barrier
@@ -104,6 +132,12 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
         for name in DRIVERS
         if (found := [e for e in result.episodes if e.job.driver == name])
     }
+    worlds = worlds_of(args.world, profile)
+    by_world = {
+        Path(name).stem: _totals(found)
+        for name in worlds
+        if (found := [e for e in result.episodes if e.job.world(worlds) == name])
+    }
     drawn = [{f.name for f in e.job.faults(faults, args.seed)} for e in result.episodes]
     by_fault = {
         name: _totals(found)
@@ -111,18 +145,16 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
         if (found := [e for e, names in zip(result.episodes, drawn, strict=True) if name in names])
     }
     totals, searched = _totals(result.episodes), _totals(result.trials) if result.trials else {}
-    lines = ["                 episodes  damage  crept in  distance  mean speed  unchanged"]
-    lines += [
-        "{:16} {:8} {:7} {:9} {:7.0f} m {:7.2f} m/s {:10.0%}".format(name, *row.values())
-        for name, row in {**drivers, **by_fault, "all": totals, "search": searched}.items()
-        if row
-    ]
+    lines = _table({**drivers, **by_world, **by_fault, "all": totals, "search": searched})
     lines.append(f"chance of damage per episode: under {result.upper_bound:.2g}, at 95% confidence")
     if searched:
         searched["closest_m"] = round(min(trial.closest for trial in result.trials), 4)
         lines.append(
             f"the search came within {100 * max(0, searched['closest_m']):.1f} cm of an obstacle"
         )
+        if (nearest := min(trial.closest_person for trial in result.trials)) < math.inf:
+            searched["closest_person_m"] = round(nearest, 4)
+            lines.append(f"and within {100 * max(0, nearest):.1f} cm of anyone while too fast")
     if result.failures:
         lines.append(
             f"FAILED. Bags of {len(saved)} of the {len(result.failures)} failures are in {folder}"
@@ -131,6 +163,7 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
         **totals,
         "upper_bound_95": result.upper_bound,
         "drivers": drivers,
+        "worlds": by_world,
         "faults": by_fault,
         "damaged_episodes": [each.job.number for each in result.episodes if each.damaged],
         "search": searched,
@@ -146,8 +179,9 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
             "lidar": [*map(asdict, profile.lidar)],
             "faults": {name: (HABITS | FAULTS)[name] for name in faults},
             "world": args.world,
+            "worlds": [*dict.fromkeys(worlds)],
             "seconds_per_episode": SECONDS,
-            "assumes": "simulation; static obstacles that a working lidar sees",
+            "assumes": ASSUMES,
         },
     }
     return path, Report(values, "\n".join(lines), int(bool(result.failures)))

@@ -23,6 +23,7 @@ from crl_shield.evidence.certify import Examiner, Job, certify
 from crl_shield.evidence.workers import RunOptions
 from crl_shield.robot.profile import load_profile
 from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.sim.contacts import HARMLESS
 from crl_shield.sim.faults import FAULTS, HABITS
 from crl_shield.support.errors import InputError
 
@@ -92,6 +93,15 @@ def test_the_certificate_lists_the_faults(tmp_path, monkeypatch, option, names):
     drawn = [fault.name for number in range(3) for fault in Job(number).faults(tuple(names), 0)]
     assert bool(drawn) == bool(names)
     assert {name: row["episodes"] for name, row in certificate["faults"].items()} == Counter(drawn)
+
+
+def test_the_certificate_counts_contacts_with_people_by_world(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    main(["certify", "jackal", "--episodes", "4", "--search", "0", "--workers", "1"])
+    certificate = json.loads(Path("jackal.certificate.json").read_text())
+    mixed, crowd = (certificate["worlds"][name] for name in certificate["covers"]["worlds"])
+    assert (mixed["episodes"], crowd["episodes"]) == (3, 1)
+    assert all(certificate[kind] == crowd[kind] >= mixed[kind] == 0 for kind in HARMLESS)
 
 
 def test_an_ambush_is_sprung_only_where_the_tubes_leave_a_gap():

@@ -3,7 +3,7 @@
 A bad selector therefore costs progress, and never safety.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +14,9 @@ from crl_shield.bases.differential import cells_around, rim_speed, rows_between
 from crl_shield.messages import Command
 from crl_shield.safety.check import NOTHING, UNTRIED, Slack, distance, joined, loosen, room
 from crl_shield.safety.convex import BACK, FRONT, LEFT, RIGHT
-from crl_shield.safety.hazards import CREEP, KIND, PADDED, RADIUS, TOLERATES, Kind, X, Y
+from crl_shield.safety.hazards import CREEP, KIND, PADDED, RADIUS, SPREAD, TOLERATES, Kind, X, Y
+from crl_shield.sensing.people import GENTLE
+from crl_shield.shield.foresight import yielding
 from crl_shield.shield.situation import Situation
 from crl_shield.shield.tables import AHEAD, STOP
 
@@ -33,6 +35,8 @@ BRISK = 0.3
 """A turn that counts: as a share of the top turn rate if added, else of the one asked for."""
 LIKELY = 4
 """So many of the last hazards that ruled a candidate out are tried first."""
+SLOWER = 0.75, 0.5
+"""The shares of a command that are proposed after it, before the speeds that movers tolerate."""
 CREEPING = 0.99 * CREEP
 """The `rim_speed` that is proposed where only a creep is tolerated, m/s."""
 
@@ -49,17 +53,40 @@ Selector = Callable[[Situation, Command], Proposals]
 
 @dataclass(frozen=True)
 class NearestCommand:
-    """Proposes the nearest command that will pass, and that leaves room for a slower one next."""
+    """Yields to people, then proposes the nearest command that will pass what stands still and
+    that leaves room for a slower one next. In case a mover rules that out, slower ones follow."""
 
     steer: bool
 
     def __call__(self, situation: Situation, command: Command) -> Proposals:
         tables, margin, hazards, span, slack, velocity, blind_time = situation
         state = tuple(span), slack, velocity, blind_time, tables.radius, margin
+        still, person = np.count_nonzero(hazards[:, SPREAD] == 0), NOTHING
+        if still < len(hazards):
+            *command, person = yielding(
+                *tables.sweeps, *tables.grid, hazards, margin, *velocity, *command, self.steer
+            )
         v, w, culprit = _nearest(
-            *tables.sweeps, tables.padded, *tables.grid, hazards, state, *command, self.steer
+            *tables.sweeps,
+            tables.padded,
+            *tables.grid,
+            hazards[:still],
+            state,
+            *command,
+            self.steer,
         )
-        return Proposals([(v, w)], culprit)
+        return Proposals(
+            _ever_slower(v, w, tables.radius), person if culprit == NOTHING else culprit
+        )
+
+
+def _ever_slower(v: float, w: float, radius: float) -> Iterator[Command]:
+    """A command, and then the same arc at lower speeds."""
+    yield v, w
+    speed = rim_speed(v, w, radius)
+    for slower in (*(share * speed for share in SLOWER if share * speed > GENTLE), GENTLE, CREEP):
+        if slower <= speed:
+            yield 0.99 * slower / speed * v, 0.99 * slower / speed * w
 
 
 _State = tuple[tuple[float, float, float, float, bool], Slack, Command, float, float, float]
@@ -85,8 +112,8 @@ def _nearest(
     # A slow command of the controller's own needs no room to drive on.
     ahead = rim_speed(v, w, radius) >= CREEP
     culprit = _objection(sweeps, padded, grid, hazards, state, v, w, ahead)
-    if culprit == NOTHING:
-        return v, w, NOTHING
+    if culprit == NOTHING or not (v or w):
+        return v, w, culprit
     rows = rows_between(speeds, turn_rates, *span)
     if room(parts, regions, rim_speeds, rows, 0.0, slack, hazards, margin, 0.0)[0] < 0:
         return 0.0, 0.0, culprit  # no command can undo the motion that it has

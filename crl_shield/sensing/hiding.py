@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
-from crl_shield.sensing.surfaces import any_between
+from crl_shield.sensing.surfaces import count_between
 from crl_shield.sensing.views import HOLE, NO_RETURN, SHADED, SILENT, Plain, direction, runs
 
 HALF = 0.15
@@ -53,7 +53,7 @@ def places(
                     continue
                 width = _width(sight, k, -side, r)
                 place = complex(x, y) + edge * complex(r, -side * HALF)
-                if width >= 2 * HALF and not any_between(known, place, 0.0, HALF):
+                if width >= 2 * HALF and not count_between(known, place, 0.0, HALF):
                     found.append((place, WIDE if r > near + SIDESTEP else width - 2 * HALF))
                     count, wait = count + 1, EVERY
     if range_max < within:  # someone may be just out of range

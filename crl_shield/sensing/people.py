@@ -19,8 +19,9 @@ GENTLE = 0.3
 """The speed below which the robot may meet someone who was hidden, m/s."""
 BODY = 0.25
 """A person's radius, m. The lidar sees only legs."""
-UNNOTICED = 0.3
-"""How fast someone may be by the time that they are seen to have started, m/s."""
+UNNOTICED = 1.0, 0.45
+"""How fast someone may be before they are seen to move: if they have only just come into view,
+and if they have stood, m/s."""
 REMEMBERED, APART = 8, 0.15
 """The number of earlier views that are kept, and the least time between two, s."""
 
@@ -131,10 +132,10 @@ def _in_view(followed: np.ndarray, stances: np.ndarray, time: float) -> np.ndarr
         row[hazards.VX], row[hazards.VY], row[hazards.SPREAD] = vx, vy, error
         row[hazards.ACCELERATION] = ACCELERATION
         row[hazards.TOP_SPEED] = max(TOP_SPEED, speed * (track[tracks.VIEWS] > 3))
-    for x, y, radius in stances:
+    for x, y, radius, settled in stances:
         row, count = rows[count], count + 1
         _disc(row, x, y, max(radius, BODY), Kind.STANDING, CREEP, time)
-        row[hazards.SPREAD], row[hazards.ACCELERATION] = UNNOTICED, ACCELERATION
+        row[hazards.SPREAD], row[hazards.ACCELERATION] = UNNOTICED[int(settled)], ACCELERATION
     return rows[:count]
 
 

@@ -32,8 +32,9 @@ LATE, SWING = 0.4, 0.5
 """A bearing may be off by so many seconds of the fastest recent turn, and by so many rad at most."""
 FAR = 0.006
 """The error of a cheap lidar's ranges grows with their square, by this much per m."""
-SETTLED = 0.5
-"""A place that held a surface this long ago is not new, whatever other views showed, s."""
+BRIEFLY, SETTLED = 0.25, 0.6
+"""A place is OLD if it held a surface the first time ago. After the second, it is not new whatever
+other views showed, s."""
 
 Past = tuple[np.ndarray, np.ndarray]
 """Earlier views, oldest first: (views, DIRECTIONS) ranges, and how each was taken."""
@@ -74,7 +75,10 @@ def find(
         looked, new = a, 0
         for i in range(a, b):
             if i == a or _width(points, looked, i + 1, 0.0) > SAMPLE:
-                looked, states[i] = i, _past(points[i, 0], points[i, 1], width, n, past, errors)
+                looked, states[i] = (
+                    i,
+                    _past(points[i, 0], points[i, 1], time, width, n, past, errors),
+                )
             states[i] = states[looked]
             new += states[i] == NEW
         if width <= WIDEST and not 0 < new < 0.3 * (b - a):
@@ -163,9 +167,11 @@ def _swing(taken: np.ndarray, first: float, time: float) -> float:
 
 
 @njit(cache=True)
-def _past(x: float, y: float, width: float, beams: int, past: Past, errors: np.ndarray) -> int:
+def _past(
+    x: float, y: float, time: float, width: float, beams: int, past: Past, errors: np.ndarray
+) -> int:
     """What earlier views of so many `beams` showed at a point of a surface of this `width`."""
-    (views, taken), free, held = past, UNSEEN, False
+    (views, taken), free, held = past, UNSEEN, 0.0
     for i in range(len(views)):
         dx, dy = x - taken[i, FROM_X], y - taken[i, FROM_Y]
         r = math.sqrt(dx * dx + dy * dy) + 1e-6
@@ -174,18 +180,20 @@ def _past(x: float, y: float, width: float, beams: int, past: Past, errors: np.n
         aside = errors[i, 1] + errors[i, 0] / r + math.tau / beams
         side, nearest = min(int(aside / math.tau * DIRECTIONS), DIRECTIONS // 8), np.inf
         wider = side + int(errors[i, 2] / math.tau * DIRECTIONS)
-        settled = taken[-1, TIME] - taken[i, TIME] > SETTLED
         for j in range(k - side, k + side + 1):
             nearest = min(nearest, views[i, j + DIRECTIONS * (j < -DIRECTIONS)])
-        held = held or (settled and _has_range(views[i], k, side, r, tolerance))
+        if not held and _has_range(views[i], k, side, r, tolerance):
+            held = time - taken[i, TIME]
         # A wrong heading moves things round the lidar, and leaves their ranges as they are.
         if nearest > r + tolerance and not _has_range(views[i], k, wider, r, tolerance):
             # Rays may have missed something thin, and dark things often give no return.
             sure = is_return(nearest) and width > 1.5 * r * math.tau / beams
             free = max(free, NEW if sure else PERHAPS_NEW)
-        if held and (free > UNSEEN or width > WIDEST):
+        if held > SETTLED and (free > UNSEEN or width > WIDEST):
             break
-    return free if not held else UNSEEN if free > UNSEEN else OLD
+    if free > UNSEEN:
+        return free if held <= SETTLED else UNSEEN
+    return OLD if held > BRIEFLY else UNSEEN
 
 
 @njit(cache=True, inline="always")

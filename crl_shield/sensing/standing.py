@@ -5,28 +5,32 @@ from numba import njit
 
 from crl_shield.sensing import pieces
 from crl_shield.sensing.free_space import Cells, is_free
-from crl_shield.sensing.surfaces import any_between
+from crl_shield.sensing.surfaces import count_between
 from crl_shield.sensing.tracks import LEG
 
 NARROWEST, WIDEST = 0.08, 0.36
 """Of one leg at least, and of two that look like one at most, m."""
 STANCE = 0.5
 """The farthest apart that a standing person's legs are, m."""
-ELBOWS = 0.26, 0.38
-"""Between these distances from the middle of their legs, there is nothing, m."""
-BEHIND = 0.14, 0.2, 0.27
-"""A second leg that the first one hides covers one of the places this far behind it, m."""
+NOISE, ROOM = 0.035, 0.23
+"""From so far beyond its legs to so far from its middle, a body leaves room for nothing else, m."""
+MANY = 3
+"""So many points there are something else."""
+BEHIND = 0.18, 0.14, 0.27
+"""A second leg that the first one hides covers one of the places this far behind it, m.
+The first is the most likely."""
 
 
 @njit(cache=True)
 def stances(
     found: np.ndarray, tracked: np.ndarray, known: np.ndarray, cells: Cells, x: float, y: float
 ) -> np.ndarray:
-    """The (n, 3) discs round those pieces, seen from (x, y) and not `tracked`, that have the width
-    of legs, come in twos or may do so, and have room for a body. `known` are rows of `surfaces`."""
+    """Of the pieces that are not `tracked`, those that have the width of legs, come in twos or may
+    do so, and have room for a body. Each is a row of x, y, the radius that holds the legs, and 1 if
+    they were there a moment ago too. `known` are the rows of `surfaces`."""
     widths = found[:, pieces.WIDTH]
     legs = found[(widths >= NARROWEST) & (widths <= WIDEST) & ~tracked]
-    places, discs, count = legs[:, pieces.X] + 1j * legs[:, pieces.Y], np.empty((len(legs), 3)), 0
+    places, discs, count = legs[:, pieces.X] + 1j * legs[:, pieces.Y], np.empty((len(legs), 4)), 0
     for i in np.flatnonzero(legs[:, pieces.ALONE]):
         pair, middle = np.abs(places - places[i]) < STANCE, places[i]
         if pair.sum() == 2:
@@ -36,9 +40,11 @@ def stances(
             if pair.sum() == 1 and _is_post(middle, legs[i, pieces.RADIUS], away, known, cells):
                 continue
             middle += BEHIND[0] / 2 * away
-        if not any_between(known, middle, *ELBOWS):
-            radius = abs(middle - places[i]) + legs[i, pieces.RADIUS]
-            discs[count], count = (middle.real, middle.imag, radius), count + 1
+        radius = abs(middle - places[i]) + legs[i, pieces.RADIUS]
+        settled = legs[pair, pieces.PAST].max() == pieces.OLD
+        # What has moved may have left points of its own behind.
+        if not settled or count_between(known, middle, radius + NOISE, ROOM) < MANY:
+            discs[count], count = (middle.real, middle.imag, radius, 1.0 * settled), count + 1
     return discs[:count]
 
 
@@ -49,4 +55,4 @@ def _is_post(place: complex, radius: float, away: complex, known: np.ndarray, ce
         other = place + behind * away
         if not is_free(cells, other.real, other.imag):
             return False
-    return not any_between(known, place, radius + 0.06, ELBOWS[0])
+    return not count_between(known, place, radius + NOISE, BEHIND[-1])

@@ -301,10 +301,10 @@ def as_hazards(
 
 
 @njit(cache=True)
-def any_between(points: np.ndarray, place: complex, near: float, far: float) -> bool:
-    """Whether a believed point lies from `near` to `far` m from the place x + iy."""
+def count_between(points: np.ndarray, place: complex, near: float, far: float) -> int:
+    """The believed points that lie from `near` to `far` m from the place x + iy."""
+    count = 0
     for i in range(len(points)):
         away = (points[i, X] - place.real) ** 2 + (points[i, Y] - place.imag) ** 2
-        if near * near <= away < far * far and points[i, EVIDENCE] == BELIEVED:
-            return True
-    return False
+        count += near * near <= away < far * far and points[i, EVIDENCE] == BELIEVED
+    return count

@@ -3,7 +3,7 @@
 const FAULT = 2; // The ranks are those of timeline.py.
 const DAMAGE = 4;
 const MARKS = [null, null, "#8e44ad", "#ef8a00", "#d11a2a"];
-const [INK, GREY, BLUE, ORANGE, PURPLE] = ["#1c2430", "#8a94a3", "#1565c0", "#ef8a00", "#8e44ad"];
+const [INK, GREY, BLUE, ORANGE, PURPLE, GREEN] = ["#1c2430", "#8a94a3", "#1565c0", "#ef8a00", "#8e44ad", "#1b8a4b"];
 const element = (id) => document.getElementById(id);
 
 function add(parent, tag, text) {
@@ -142,10 +142,15 @@ function drawScene({ zone }, now) {
   const view = blank("scene");
   if (!now.pose) return view.text("No odometry at this moment", 10, 20);
   const outlines = [now.wanted, now.envelope, now.zone ?? zone].map(points);
-  const scale = view.height / 2 / (0.8 + Math.max(...outlines.flat().map((p) => Math.hypot(...p))));
+  const scale = view.height / 2 / ((now.people ? 2 : 0.8) + Math.max(...outlines.flat().map((p) => Math.hypot(...p))));
   const at = ([ahead, left]) => [view.width / 2 - left * scale, view.height / 2 - ahead * scale];
   [ORANGE, BLUE, INK].forEach((colour, i) => view.line(outlines[i].map(at), colour, `${colour}22`));
   for (const point of points(now.hidden)) view.dot(at(point), 3, PURPLE);
+  for (const [x, y, vx, vy, radius] of now.people ?? []) {
+    const rim = Array.from({ length: 20 }, (_, i) => (i * Math.PI) / 10);
+    view.line(rim.map((a) => at([x + radius * Math.cos(a), y + radius * Math.sin(a)])), GREEN, `${GREEN}33`);
+    view.line([at([x, y]), at([x + vx, y + vy])], GREEN);
+  }
   for (const point of points(now.scan)) view.dot(at(point), 3, INK);
   view.text("↑ ahead", 10, 18);
   view.ruler(scale);
@@ -156,6 +161,7 @@ function describe(now) {
   const parts = [
     `${now.t.toFixed(2)} s`,
     now.rank === DAMAGE && "damage",
+    now.people && `${now.people.length} tracked`,
     now.asked && `commanded ${command(now.asked)}`,
     now.sent && `allowed ${command(now.sent)} (${now.reason}${"margin" in now ? `, margin ${now.margin} m` : ""})`,
   ];

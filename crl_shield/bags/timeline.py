@@ -43,7 +43,7 @@ class Timeline:
     def __init__(self, shield: Shield, window: tuple[float, float]) -> None:
         self._shield, self._window = shield, window
         self.elapsed = self.distance = 0.0
-        self.gap_count = 0
+        self.gap_count = self.scans = self.scans_with_people = self.most_people = 0
         self._now, self._slice = math.nan, 0.01
         self._moments: dict[int, tuple[int, float, Any]] = {}
         self._gaps: list[tuple[float, float, str]] = []
@@ -79,6 +79,9 @@ class Timeline:
     def scan(self, now: float, scan: Scan) -> None:
         self._tick(now)
         self._hear(1 + scan.lidar)
+        people = len(self._shield.people(now))
+        self.scans, self.most_people = self.scans + 1, max(self.most_people, people)
+        self.scans_with_people += people > 0
         if last := self._shield.status().odometry:
             self._scans[scan.lidar] = scan, last[:3]
         self._offer(IDLE, _NOTHING, None)
@@ -158,6 +161,7 @@ class Timeline:
             "pose": [round(value, 3) for value in scene.pose],
             "scan": _centimetres(np.concatenate(points)),
             "hidden": _centimetres(scene.hidden @ (1, 1j)),
+            **({"people": scene.people.round(2).tolist()} if len(scene.people) else {}),
             "envelope": outline(scene.needed),
             "wanted": outline(scene.ahead),
             **({"zone": outline(scene.footprint)} if len(scene.footprint) > 1 else {}),

@@ -11,7 +11,7 @@ from crl_shield.safety import hazards
 from crl_shield.safety.hazards import CREEP, Kind
 from crl_shield.sensing import hiding, pieces, standing, tracks
 from crl_shield.sensing.free_space import Cells
-from crl_shield.sensing.views import BLIND, View, direction
+from crl_shield.sensing.views import BLIND, Plain, View, direction
 
 TOP_SPEED, ACCELERATION = 2.0, 1.5
 """What the promise allows a person, in m/s and in m/s² for speeding up and turning together."""
@@ -70,43 +70,27 @@ class People:
             self.taken = np.vstack([self.taken[1 - REMEMBERED :], (*view[1:], time, variance)])
 
     def add_hidden(
-        self,
-        view: View,
-        known: np.ndarray,
-        time: float,
-        returned: np.ndarray,
-        within: float,
-        range_max: float,
+        self, view: View, time: float, places: np.ndarray, base: Pose, away: float
     ) -> None:
-        walkers = _walkers(self.tracks)
-        places = hiding.places(tuple(view), returned, known, walkers, within, range_max)
-        self.hazards = _with_hidden(self.hazards, places, time)
+        """Add hazards at `hiding.places`; and `away` m ahead of and behind the robot, if blind."""
+        self.hazards = _with_hidden(self.hazards, places, tuple(view), base, away, time)
+
+    def walkers(self) -> np.ndarray:
+        """The (n, 3) discs that hold the legs of those who walk."""
+        return _walkers(self.tracks)
 
 
-def unwatched(views: list[View], base: Pose, away: float) -> np.ndarray:
-    """A hazard `away` m straight ahead and straight behind, unless some lidar looks there.
-
-    Someone may have stepped into space that the map has as free, so it is entered gently.
-    """
-    dx, dy = away * math.cos(base[2]), away * math.sin(base[2])
-    places = [(base[0] + way * dx, base[1] + way * dy) for way in (1, -1)]
-    blind = [place for place in places if all(_ray(view, *place) == BLIND for view in views)]
-    return hazards.still(np.reshape(blind, (-1, 2)), 0.0, Kind.BLIND_CORNER, GENTLE)
-
-
-def not_seen_by(view: View, found: np.ndarray) -> np.ndarray:
-    """Another lidar's hazards, less the hiding places that this view shows to be empty."""
-    offsets = found[:, hazards.X] - view.x + 1j * (found[:, hazards.Y] - view.y)
-    n = len(view.ranges)
-    rays = view.ranges[np.rint((np.angle(offsets) - view.first) / math.tau * n).astype(int) % n]
-    seen = (found[:, hazards.KIND] == Kind.BLIND_CORNER) & (rays > np.abs(offsets) + hiding.HALF)
-    return np.asarray(found[~seen])
-
-
-def _ray(view: View, x: float, y: float) -> float:
-    return float(
-        view.ranges[round(direction(x - view.x, y - view.y, view.first, len(view.ranges)))]
-    )
+@njit(cache=True)
+def not_seen_by(now: Plain, found: np.ndarray) -> np.ndarray:
+    """Another lidar's hazards, less the blind places that this view shows to be empty."""
+    (view, x, y, first), kept = now, np.ones(len(found), np.bool_)
+    for i in np.flatnonzero(found[:, hazards.KIND] == Kind.BLIND_CORNER.value):
+        dx, dy = found[i, hazards.X] - x, found[i, hazards.Y] - y
+        ray = view[round(direction(dx, dy, first, len(view)))]
+        kept[i] = (
+            ray < math.hypot(dx, dy) + hiding.HALF if found[i, hazards.SPREAD] else ray == BLIND
+        )
+    return found[kept]
 
 
 @njit(cache=True)
@@ -141,7 +125,6 @@ def _in_view(followed: np.ndarray, stances: np.ndarray, time: float) -> np.ndarr
 
 @njit(cache=True)
 def _walkers(followed: np.ndarray) -> np.ndarray:
-    """The discs that hold the legs of those who walk."""
     walks = np.hypot(followed[:, tracks.VX], followed[:, tracks.VY]) > tracks.STANDING
     small = followed[:, tracks.RADIUS] < 0.6 * tracks.STRIDE
     walkers = followed[walks & small & (followed[:, tracks.STAGE] >= tracks.MOVING)]
@@ -149,15 +132,24 @@ def _walkers(followed: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def _with_hidden(in_view: np.ndarray, places: np.ndarray, time: float) -> np.ndarray:
-    rows = np.zeros((len(places), hazards.COLUMNS))
-    for row, (x, y, run_up) in zip(rows, places):  # noqa: B905
+def _with_hidden(
+    in_view: np.ndarray, places: np.ndarray, now: Plain, base: Pose, away: float, time: float
+) -> np.ndarray:
+    rows, count = np.zeros((len(places) + 2, hazards.COLUMNS)), 0
+    # Someone may have stepped into blind space that the map has as free, so it is entered gently.
+    for along in (away, -away):
+        x, y = base[0] + along * math.cos(base[2]), base[1] + along * math.sin(base[2])
+        if now[0][round(direction(x - now[1], y - now[2], now[3], len(now[0])))] == BLIND:
+            _disc(rows[count], x, y, 0.0, Kind.BLIND_CORNER, GENTLE, time)
+            count += 1
+    for x, y, run_up in places:
+        row, count = rows[count], count + 1
         _disc(row, x, y, BODY, Kind.BLIND_CORNER, GENTLE, time)
         # Whoever has come through a shadow faster than this was in view, and is still tracked.
         speed = run_up / tracks.UNSEEN_LASTS + ACCELERATION * tracks.UNSEEN_LASTS / 2
         row[hazards.SPREAD], row[hazards.TOP_SPEED] = speed, TOP_SPEED
         row[hazards.ACCELERATION] = ACCELERATION
-    return np.vstack((in_view, rows))
+    return np.vstack((in_view, rows[:count]))
 
 
 @njit(cache=True, inline="always")

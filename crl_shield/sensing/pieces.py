@@ -29,7 +29,7 @@ SAMPLE = 0.04
 AIM, ASKEW = 0.015, 2.0
 """How far off the bearing of an earlier view may be, rad; and how many times what the walls are."""
 LATE, SWING = 0.4, 0.5
-"""A bearing may be off by so many seconds of the fastest recent turn, and by so many rad at most."""
+"""A bearing may be off by so many seconds of the fastest recent turn, up to so many rad."""
 FAR = 0.006
 """The error of a cheap lidar's ranges grows with their square, by this much per m."""
 BRIEFLY, SETTLED = 0.25, 0.6

@@ -10,7 +10,7 @@ from crl_shield.sensing.tracks import LEG
 
 NARROWEST, WIDEST = 0.08, 0.36
 """Of one leg at least, and of two that look like one at most, m."""
-STANCE = 0.5
+STANCE = 0.38
 """The farthest apart that a standing person's legs are, m."""
 NOISE, ROOM = 0.035, 0.23
 """From so far beyond its legs to so far from its middle, a body leaves room for nothing else, m."""

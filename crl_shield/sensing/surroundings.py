@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crl_shield.decision import Reason
-from crl_shield.messages import Odometry, Pose, Scan
+from crl_shield.messages import Odometry, Scan
 from crl_shield.robot.profile import Mount, Profile
 from crl_shield.safety.hazards import COLUMNS, SPREAD
 from crl_shield.sensing import health, people, surfaces
@@ -162,17 +162,16 @@ class Surroundings:
         )  # fmt: skip
         self.seen = np.concatenate([solid, edge])
         if self.profile.shield.people:
-            self.among = self._people(base, float(footprint.max()) + margin)
+            self.among = self._people()
         return True
 
-    def _people(self, base: Pose, away: float) -> np.ndarray:
-        lidars = [lidar for lidar in self.lidars if len(lidar.view.ranges)]
-        found = [people.unwatched([lidar.view for lidar in lidars], base, away)]
-        for lidar in lidars:
+    def _people(self) -> np.ndarray:
+        found = []
+        for lidar in self.lidars:
             found.append(lidar.people.hazards)
-            for other in lidars:
-                if other is not lidar:
-                    found[-1] = people.not_seen_by(other.view, found[-1])
+            for other in self.lidars:
+                if other is not lidar and len(other.view.ranges):
+                    found[-1] = people.not_seen_by(tuple(other.view), found[-1])
         among = np.concatenate(found)
         return among[np.argsort(among[:, SPREAD] > 0, kind="stable")]
 

@@ -10,7 +10,7 @@ import numpy as np
 from crl_shield.decision import Reason
 from crl_shield.messages import Pose, Scan, compose, relative
 from crl_shield.robot.profile import Lidar, Mount, Profile, same_frame
-from crl_shield.sensing import health, matching, surfaces, views
+from crl_shield.sensing import health, hiding, matching, surfaces, views
 from crl_shield.sensing.free_space import Cells
 from crl_shield.sensing.motion import FRESH, Motion
 from crl_shield.sensing.people import TOP_SPEED, People
@@ -218,9 +218,10 @@ class LidarTracker:
             health.mark_silent(ranges, source, vanished, self.record, time, self.range_max)
         if self.profile.shield.people:
             returned = health.last_returns(source, self.record)
-            self.people.add_hidden(
-                view, self.points, time, returned, horizons.hidden, self.range_max
-            )
+            known = returned, self.points, self.people.walkers()
+            places = hiding.places(tuple(view), *known, horizons.hidden, self.range_max)
+            away = float(footprint.max()) + self.profile.shield.margin
+            self.people.add_hidden(view, time, places, motion.pose(time), away)
         self.view, self.viewed = view, time
         motion.confirmed_at = max(motion.confirmed_at, time)
         return forgotten

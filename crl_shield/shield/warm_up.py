@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from crl_shield.messages import ORIGIN, Odometry, Scan
+from crl_shield.safety.hazards import COLUMNS
 from crl_shield.safety.tubes import Tubes
-from crl_shield.sensing import averaging, matching, views
+from crl_shield.sensing import averaging, matching, people, views
+from crl_shield.shield.foresight import yielding
 
 if TYPE_CHECKING:
     from crl_shield.shield.core import Shield
@@ -22,6 +24,10 @@ def warm_up(shield: "Shield") -> None:
         shield.scan(0.0, Scan(np.full(100, 8.0), 0.0, math.tau / 100, 0.1, 9.0, lidar=lidar))
     shield.filter(0.0, 0.01, 0.0)
     shield.scene(0.0)
+    situation, view = shield.situation(0.0), (np.ones(100), *ORIGIN)
+    sweeps, grid = situation.tables.sweeps, situation.tables.grid
+    yielding(*sweeps, *grid, situation.hazards, situation.margin, 0.0, 0.0, 0.0, 0.0, True)
+    people.not_seen_by(view, np.empty((0, COLUMNS)))
 
 
 @cache

@@ -10,6 +10,7 @@ import json
 import os
 import resource
 import signal
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -123,7 +124,10 @@ ENDS = {
 
 
 def end_at_speed(robot: Robot, number: int, after: float = 0.0) -> float:
-    """Signal the shield. Returns the seconds until the base has a zero that nothing follows."""
+    """Signal the shield. Returns the seconds until the base has a zero that nothing follows.
+
+    That is negative if the shield itself had only just stopped the robot, for late data say.
+    """
     robot.wait(robot.at_speed)
     robot.spin(after)
     robot.wait(robot.at_speed)
@@ -134,22 +138,27 @@ def end_at_speed(robot: Robot, number: int, after: float = 0.0) -> float:
         return np.inf
     robot.spin(0.3)
     commands = [(arrived, any(readers.read_command(each))) for arrived, each in robot.received]
-    moved = max([began, *(arrived for arrived, moves in commands if moves)])
+    moved = max((arrived for arrived, moves in commands if moves), default=-np.inf)
     return min((arrived for arrived, _ in commands if arrived > moved), default=np.inf) - began
 
 
 def kills(forker: Forker, count: int, seed: int) -> dict[str, object]:
     rng, delays, guards = np.random.default_rng(seed), defaultdict(list), []
     with Robot(forker) as robot:
-        for trial in range(count):
+        limit, void = 3 * robot.profile.shield.period, 0
+        while (trial := sum(map(len, delays.values()))) < count:
             name, number = [*ENDS.items()][trial % len(ENDS)]
             robot.start_shield(persist=False)
             robot.wait(robot.at_speed)
-            guards += children(robot.pid)
-            delays[name].append(end_at_speed(robot, number, rng.uniform(0, 0.3)))
+            guards = [*filter(alive, guards), *children(robot.pid)]  # ids are reused in time
+            if (seconds := end_at_speed(robot, number, rng.uniform(0, 0.3))) < 0:
+                void += 1
+            else:
+                delays[name].append(seconds)
+            if seconds > limit:
+                print(f"late: {name}, {seconds:.3f} s, load {os.getloadavg()[0]}", file=sys.stderr)
             robot.kill()
         robot.spin(10, lambda: not any(map(alive, guards)))
-        limit = 3 * robot.profile.shield.period
     return {
         **{
             name: {
@@ -160,6 +169,7 @@ def kills(forker: Forker, count: int, seed: int) -> dict[str, object]:
             }
             for name, seconds in delays.items()
         },
+        "repeated_because_already_stopped": void,
         "guards_left_running": sum(map(alive, guards)),
     }
 

@@ -30,8 +30,9 @@ from crl_shield.support.errors import ShieldError
 BEAT, PATIENCE = 0.5, 2.25
 """The longest time between beats, and the silence that is a hang, in periods. The rest of three
 periods is for the zeros to reach the base."""
-REPEAT = 1.0
-"""Zeros are repeated for this long, s. A new shield takes longer than this to start."""
+REPEAT = 2.5
+"""Zeros are repeated for this long, s. A kill can disturb DDS for a second, and a new shield takes
+longer than this to start."""
 DISCOVERY = 0.5, 5.0
 """The least and the most time that the base is given to discover the guard, s."""
 RETRY = 2.0
@@ -61,9 +62,10 @@ class Guard:
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._line.setblocking(False)
         self.ready, self._started = False, time.monotonic()
+        job = json.dumps([*self._job, self._now(), not self._has_run])
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", __name__, json.dumps(self._job), *sys.argv[1:]],
+                [sys.executable, "-m", __name__, job, *sys.argv[1:]],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
@@ -86,10 +88,12 @@ class Guard:
             self._beat()
             self._timer.cancel()
 
+    def _now(self) -> float:
+        return float(self._node.get_clock().now().nanoseconds * 1e-9)
+
     def _beat(self) -> None:
-        now = self._node.get_clock().now().nanoseconds * 1e-9
         with suppress(OSError):  # `look` replaces a guard that has gone
-            self._line.send(_BEAT.pack(now, self._moving) + self._frame.encode())
+            self._line.send(_BEAT.pack(self._now(), self._moving) + self._frame.encode())
 
     def look(self) -> None:
         """Hear what the guard has to say, and start another if it has ended."""
@@ -120,6 +124,21 @@ class _Watch:
         self._line, self._output, self._message, self._period = line, output, message, period
         self._moving, self._open = False, True
         self._clock_offset = 0.0
+
+    def connect(self, node: Node, shield_time: float, at_rest: bool) -> None:
+        """Wait for the base to find us. While the shield sends only zeros, rehearse with ours."""
+        self._clock_offset = shield_time - time.monotonic()
+        least, most = (time.monotonic() + seconds for seconds in DISCOVERY)
+        while not select.select([self._line], [], [], 0.05)[0] and time.monotonic() < most:
+            if at_rest:
+                self._send_zero()
+            listeners = node.get_subscriptions_info_by_topic(self._output.topic_name)
+            if time.monotonic() > least and all(map(common.has_found_us, listeners)):
+                return
+
+    def _send_zero(self) -> None:
+        now = time.monotonic() + self._clock_offset
+        self._output.publish(common.write_command(self._message, now, 0.0, 0.0))
 
     def run(self) -> None:
         self._say(_READY)
@@ -153,25 +172,16 @@ class _Watch:
         """Then go quiet, so that a mux or another shield can take over."""
         self._moving, end = False, time.monotonic() + REPEAT
         self._say(_FIRED)
-        while (now := time.monotonic()) < end:
-            stop = common.write_command(self._message, now + self._clock_offset, 0.0, 0.0)
-            self._output.publish(stop)
+        while time.monotonic() < end:
+            self._send_zero()
             if self._hear(self._period):
                 return
-
-
-def _wait_for_the_base(node: Node, topic: str, line: socket.socket) -> None:
-    least, most = (time.monotonic() + seconds for seconds in DISCOVERY)
-    while not select.select([line], [], [], 0.05)[0] and (now := time.monotonic()) < most:
-        listeners = node.get_subscriptions_info_by_topic(topic)
-        if now > least and all(map(common.has_found_us, listeners)):
-            return
 
 
 def main() -> None:
     for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
-    name, namespace, topic, stamped, period = json.loads(sys.argv[1])
+    name, namespace, topic, stamped, period, shield_time, first = json.loads(sys.argv[1])
     # The shield's ROS arguments give the enclave. Its remappings are in the job already.
     rclpy.init(args=sys.argv[1:], signal_handler_options=SignalHandlerOptions.NO)
     node = Node(
@@ -185,8 +195,9 @@ def main() -> None:
     output = common.publisher(node, kind, topic, common.SEND)
     # Let go of the shield's terminal or pipe: whoever started it may wait for that to close.
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
-    _wait_for_the_base(node, topic, line)
-    _Watch(line, output, kind(), period).run()
+    watch = _Watch(line, output, kind(), period)
+    watch.connect(node, shield_time, at_rest=first)
+    watch.run()
     node.destroy_node()
     rclpy.shutdown()
 

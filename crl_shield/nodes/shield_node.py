@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rclpy.clock import Clock, ClockType
+from rclpy.duration import Duration
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from std_srvs.srv import SetBool
 
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
 
 CHORES = 0.1
 """Wall-clock seconds between the checks that must go on when ROS time stands still."""
+LAST_STOPS = 15
+"""How often the stop at shutdown is repeated, at most, until it is acknowledged."""
 NO_COMMAND = (math.nan, math.nan)
 OF_THE_COMMAND = (Reason.INVALID_COMMAND, Reason.COMMAND_TIMEOUT, Reason.INTERNAL_ERROR)
 """The faults that only a decision can tell of. `Shield.fault` knows whether any other lasts."""
@@ -222,7 +225,12 @@ class ShieldNode(LifecycleNode):
         self.on_shutdown(None)
         if self._guard:
             self._guard.close()
-        time.sleep(0.2)  # for DDS to deliver the stop, and to repeat it if it was lost
+        # DDS may lose the stop, and nobody would be left to repeat it.
+        for _ in range(0 if self._shadowing() else LAST_STOPS):
+            if self._output.wait_for_all_acked(Duration(seconds=CHORES)):
+                break
+            self._publish(self._now(), 0.0, 0.0)
+        time.sleep(0.2)  # for the last decision, and for a base that does not acknowledge
 
     def _on_allow_contact(self, request: Any, response: Any) -> Any:
         self._call("allow_contact", self._now(), request.data)

@@ -138,7 +138,8 @@ def _errors(
     Walls do not move, so how far off they look shows what the lidar and the pose are worth.
     """
     (views, taken), walls = past, [0][:0]
-    for a, b in zip(breaks[:-1], breaks[1:]):  # noqa: B905
+    for i in range(len(breaks) - 1):
+        a, b = breaks[i], breaks[i + 1]
         if _width(points, a, b, 0.0) > WIDEST:
             walls.extend(range(a + 2, b - 2, len(points) // 40 + 1))
     errors, gaps = np.zeros((len(views), 3)), np.zeros(len(walls) + 1)

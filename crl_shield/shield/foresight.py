@@ -46,6 +46,8 @@ TURNING, SPEEDING = 1.4, 2.3
 SWERVE, JERK, HALT = 0.15, 0.08, 0.2
 """The metres of progress that it is worth to spare a swerve of 1 rad; a drop in speed of 1 m/s,
 squared; and a look at which the robot has to stand."""
+CUTTING_IN = 1.5
+"""The like for a swerve of 1 rad the same way as someone who crosses at 1 m/s or more."""
 FADING = 0.93
 """Each look counts this much of the one before."""
 NEAREST = 12
@@ -150,6 +152,7 @@ def _plan(
                 np.searchsorted(levels[:, SPEED], share * levels[top, SPEED], "right") - 1, 0
             )
             worth, _ = _worth(hazards, people, levels, level, box, way, speed, aim, swerve, clear)
+            worth -= CUTTING_IN * max(swerve * min(max(way * hazards[culprit, VY], -1), 1), 0.0)
             if worth > best:
                 best, best_level = worth, level
                 best_w = min(max((aim + swerve) / AIMING, -top_w), top_w) if swerve else w

@@ -11,7 +11,20 @@ from oracle import BOX, rngs
 
 from crl_shield.safety import check, convex
 from crl_shield.safety.footprint import Sweeps, sweep
-from crl_shield.safety.hazards import AGE, COLUMNS, PADDED, RADIUS, SPREAD, TOLERATES, VX, VY, X, Y
+from crl_shield.safety.hazards import (
+    ACCELERATION,
+    AGE,
+    COLUMNS,
+    PADDED,
+    RADIUS,
+    SPREAD,
+    TOLERATES,
+    TOP_SPEED,
+    VX,
+    VY,
+    X,
+    Y,
+)
 from crl_shield.safety.tubes import TICKS, Tubes, rates_of
 
 MARGIN, NO_SLACK, HAIR = 0.08, (0.0, 0.0, 0.0, 0.0), 2e-5
@@ -19,10 +32,10 @@ PAD_ERROR = 0.0025
 """The check measures a stop's travel in fewer directions than the oracle, so a little short, m."""
 
 
-def hazard(x, y, radius=0, tolerates=0, padded=1, velocity=(0, 0), spread=0, age=0):
+def hazard(x, y, radius=0, tolerates=0, padded=1, velocity=(0, 0), spread=0, age=0, gains=0, top=0):
     row = np.zeros(COLUMNS, np.float32)
-    columns = [X, Y, RADIUS, TOLERATES, PADDED, VX, VY, SPREAD, AGE]
-    row[columns] = x, y, radius, tolerates, padded, *velocity, spread, age
+    columns = [X, Y, RADIUS, TOLERATES, PADDED, VX, VY, SPREAD, AGE, ACCELERATION, TOP_SPEED]
+    row[columns] = x, y, radius, tolerates, padded, *velocity, spread, age, gains, top
     return row
 
 
@@ -152,6 +165,11 @@ def test_each_kind_of_slack_costs_room_on_its_own_side(slack, lost, padded):
         (hazard(0, 3, velocity=(0, -2), age=0.5), 3 - 2 - 0.22),
         (hazard(3, 0, spread=2, age=0.25), 3 - 1.5 - 0.88),
         (hazard(0.7, 0, velocity=(2, 0)), 0.7 - 0.38 - 0.1),  # the robot is not there yet
+        (hazard(3, 0, spread=1, age=0.5, gains=1.5), 3 - 1 - 0.75 - 0.88),
+        (hazard(4, 0, velocity=(-1, 0), spread=2, age=0.5, top=2), 4 - 2 - 0.88),
+        (hazard(4, 0, spread=1, age=0.5, top=2), 4 - 1 - 0.88),
+        (hazard(0, 3, spread=3, top=2), 3 - 1 - 0.22),
+        (hazard(1.2, 0, velocity=(2, 0), spread=9, top=0.1), 1.2 - 0.05 - 0.88),
     ],
 )
 def test_a_mover_goes_on_from_its_sighting_until_the_robot_rests(mover, expected):
@@ -178,7 +196,22 @@ def test_slack_along_the_way_shifts_a_region_and_does_not_widen_it():
 
 
 def test_a_mover_counts_for_five_seconds_where_a_tube_never_comes_to_rest():
-    assert room(straight(0, speeds=(0.01,) * TICKS), hazard(0, 9, spread=1))[0] == near(3.78)
+    assert room(straight(0, speeds=(0.101,) * TICKS), hazard(0, 9, spread=1))[0] == near(3.78)
+
+
+def test_to_a_mover_a_robot_that_is_slower_than_a_creep_is_at_rest():
+    assert room(straight(0, speeds=(0.099,) * TICKS), hazard(0, 9, spread=1))[0] == near(8.68)
+
+
+@pytest.mark.parametrize("gap", [-0.01, 0.01])
+@pytest.mark.parametrize("speeds", [(1.0,) * 5, (0.0,)])
+@pytest.mark.parametrize("way", [1, 1j, -1, -1j])
+def test_a_mover_is_passed_over_only_if_it_cannot_be_the_nearest(gap, speeds, way):
+    sweeps, place = straight(0, speeds=speeds), 3 * way + 0j
+    values = {"velocity": (-place.real / 3, -place.imag / 3), "spread": 0.5, "age": 0.2, "gains": 2}
+    mover = hazard(place.real, place.imag, 0.1, **values)
+    least = room(sweeps, mover)[0]
+    assert room(sweeps, mover, enough=least + gap)[1] == (0 if gap > 0 else check.NOTHING)
 
 
 def test_distances_hold_to_two_kilometres():
@@ -253,13 +286,17 @@ def test_movers_stay_clear_at_every_moment_at_which_the_robot_is_too_fast(rng):
         spread = rng.uniform(0.01, 0.5) * (not velocity.any() or rng.random() < 0.5)
         size, age, tolerates = rng.uniform(0, 0.1), rng.uniform(0, 0.5), rng.choice((0, 0.3))
         point = point - velocity * rng.uniform(0, 1)
-        mover = hazard(*point, size, tolerates, 1, velocity, spread, age)
+        gains, top = rng.uniform(0, (2, 3)) * (rng.random(2) < 0.5)
+        mover = hazard(*point, size, tolerates, 1, velocity, spread, age, gains, top)
         found = room(sweeps, mover, **options)[0]
         for stop, part in ((stop, part) for stop in stops for part in parts):
-            fast = (stop.rates @ (1, radius) > tolerates) | (stop.times == 0)
+            fast = (stop.rates @ (1, radius) > max(tolerates, 0.1)) | (stop.times == 0)
             bodies = oracle.from_starts(oracle.placed(part, stop.poses[fast]), options["slack"])
             since = age + stop.times[fast]
             gaps = oracle.clearance(bodies, point + velocity * since[:, None]) - spread * since
+            gaps -= gains * since**2 / 2
+            if top:
+                gaps = np.maximum(gaps, oracle.clearance(bodies, point) - top * since)
             assert found <= gaps.min() - size - options["margin"] / 4 + HAIR
 
 

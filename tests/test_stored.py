@@ -68,6 +68,16 @@ def test_what_version_1_learned_online_is_kept_from_its_folder_and_from_its_jour
     assert audit.shield.filter(rows[-1][0], 0.22, 0.0).reason is Reason.MARKED
 
 
+def test_a_version_2_state():
+    shield = Shield(SECOND / "robot.yaml", SECOND / "tubes.npz")
+    Store(shield, SECOND / "learned")
+    latches, (suspects, contacts) = shield.latches, shield.evidence
+    assert (latches.damage, latches.learning, latches.position) == (2, False, (0.25, 0.25))
+    assert [mark.hits for mark in latches.marks + latches.unplaced] == [1, 2]
+    assert (suspects[0].score, contacts[0].distance) == (1, 0.2)
+    assert shield.barrier.lag.any() and not shield.kept.lag.any()
+
+
 def test_a_barrier_of_tubes():
     barrier = Shield(SECOND / "robot.yaml", SECOND / "tubes.npz").barrier
     assert barrier.tried()[:-1].all()

@@ -103,7 +103,7 @@ class Audit:
         self.timeline, shield, rerun = timeline, self.shield, self._rerun
         looked = -math.inf
         for method, arguments in calls:
-            now, count = arguments[0], shield.latches.damage if method == "damage" else 0
+            now, count = arguments[0], shield.status().bumps if method == "damage" else 0
             decision = getattr(shield, method)(*arguments)
             if rerun and rerun.recorded:
                 self.reproduced += _agree(decision, rerun.recorded, exactly=rerun.version > 1)
@@ -115,7 +115,7 @@ class Audit:
                 timeline.odometry(now)
             elif method == "scan":
                 timeline.scan(now, arguments[1])
-            elif method == "damage" and shield.latches.damage > count:
+            elif method == "damage" and shield.status().bumps > count:
                 self.damage += 1
                 timeline.damage(now)
             elif decision:

@@ -24,7 +24,7 @@ from crl_shield.shield.core import Shield
 TOPIC_TYPE = "std_msgs/msg/UInt8MultiArray"
 METHODS = (
     "odometry", "scan", "damage", "mount", "footprint", "allow_contact", "filter", "tick", "stop",
-    "pause",
+    "pause", "localise",
 )  # fmt: skip
 _SIMULATED = ("topic", "beams", "fov", "range_max", "dropout", "no_return")
 
@@ -93,8 +93,7 @@ def rebuild_from_version_1(
     # The entries that did not change are unknown. The present tubes' reach stands in for them.
     grown = np.flatnonzero((sweeps > body).any(axis=1))
     sweeps = np.maximum(sweeps[grown], base.reach[grown].min(axis=1) + body)
-    limits = base.speeds[-1], base.turn_rates[-1]
-    tubes = migration.tubes_within(body, sweeps, turns[grown], limits)
+    tubes = migration.tubes_within(body, sweeps, turns[grown], base.grid, grown)
     for own, learned in zip(barrier.observed, tubes, strict=True):
         own[grown] = np.maximum(own[grown], learned)
     barrier.dead_time = max(base.dead_time, dead_time)

@@ -23,13 +23,15 @@ from crl_shield.decision import Reason
 from crl_shield.messages import Odometry, Scan
 from crl_shield.robot.profile import Mount, Profile
 from crl_shield.sensing.free_space import FreeSpace
-from crl_shield.sensing.marks import Mark, Marks
+from crl_shield.sensing.marks import Bump, Mark, Marks
 from crl_shield.sensing.motion import Motion
 from crl_shield.sensing.stream import Stream
 from crl_shield.sensing.surroundings import Surroundings
 from crl_shield.sensing.tracker import LidarTracker, Reference
 from crl_shield.sensing.views import View
+from crl_shield.shield.bumper import Bumper
 from crl_shield.shield.escape import Escape
+from crl_shield.shield.leeway import Leeway
 from crl_shield.shield.load import Load
 from crl_shield.shield.state import State
 from crl_shield.shield.stops import StopWatch
@@ -40,7 +42,8 @@ TYPES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         Odometry, Scan, Mount, Mark, Span, View, State, Supervisor, StopWatch, Load, Escape,
-        Surroundings, Motion, Stream, LidarTracker, Reference, Marks, FreeSpace,
+        Surroundings, Motion, Stream, LidarTracker, Reference, Marks, FreeSpace, Bump, Bumper,
+        Leeway,
     )
 }  # fmt: skip
 LARGE, LARGEST = 1 << 16, 1 << 26

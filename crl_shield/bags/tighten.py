@@ -11,9 +11,10 @@ from crl_shield.bags.bag import Bag
 from crl_shield.bags.calls import from_topics
 from crl_shield.bags.simulated import ORIGIN
 from crl_shield.bags.sources import Sources
-from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.shield.barrier import LEARNED, TubeBarrier
 from crl_shield.shield.core import Shield
-from crl_shield.shield.stops import Stop
+from crl_shield.shield.learning import Evidence
+from crl_shield.shield.stops import Braking
 from crl_shield.support.errors import InputError
 
 BANDS = 4
@@ -34,6 +35,7 @@ class Band(NamedTuple):
 class Tightening:
     def __init__(self, barrier: TubeBarrier) -> None:
         self.barrier = barrier
+        self._evidence = Evidence()
         self.stops = self.overruns = 0
         self.unused: Counter[str] = Counter()
         """The brake commands that gave no whole stop, by the reason."""
@@ -41,7 +43,9 @@ class Tightening:
         self._counts = np.zeros((len(MOTIONS), BANDS), int)
 
     def take(self, bag: Bag, sources: Sources) -> None:
+        """What is still suspected at the end of a log is kept, so one failure is enough."""
         shield = Shield(sources.profile, self.barrier, background=True)
+        shield.use(self.barrier, self._evidence)
         command, repeated, safety = (0.0, 0.0), -math.inf, shield.profile.shield
         braking = False
         for method, (now, *values) in from_topics(bag, sources):
@@ -50,35 +54,38 @@ class Tightening:
                 getattr(shield, method)(now, *values)
             elif math.isfinite(sum(values)):
                 command = tuple(np.clip(values, -self._tops[1:], self._tops[1:]).tolist())
-            if braking and any(command):
-                self.unused[INTERRUPTED if shield.status().stopping else BROKEN] += 1
-            braking = not any(command) and (braking or any(before))
+            stopping = shield.status().stopping
             # A base follows a command until the next, so a sparse one is as good as repeated.
             if any(before) and not any(command) and now - repeated > safety.hold:
                 shield.sent(now - safety.period, *before)
             if method == "filter" or not 0 <= now - repeated < 1.1 * safety.period:
                 shield.sent(repeated := now, *command)
             if shield.lessons:
-                braking &= not self._learn(
-                    shield, complete=braking and not shield.status().stopping
-                )
+                braking &= not self._learn(shield, counted=braking)
+            if braking and any(command):
+                self.unused[INTERRUPTED if stopping else BROKEN] += 1
+            braking = not any(command) and (braking or any(before))
         self.unused.update([BROKEN] * braking)
+        self._evidence = Evidence(contacts=shield.evidence.contacts)
         self.barrier = shield.barrier.having_learned(*_seeds(bag))
 
-    def _learn(self, shield: Shield, complete: bool) -> bool:
+    def _learn(self, shield: Shield, counted: bool) -> bool:
         """Returns whether the lessons held a whole stop."""
         before = shield.barrier
-        stops = [lesson for lesson in shield.lessons if complete and isinstance(lesson, Stop)]
+        stops = [lesson for lesson in shield.lessons if isinstance(lesson, Braking)]
+        stops = [stop for stop in stops if counted and stop.complete]
         for stop in stops:
             if not stop.plausible(before.radius, shield.profile.shield.hold + before.dead_time):
                 self.unused[IMPLAUSIBLE] += 1
                 continue
             self.stops += 1
-            v, w, _ = stop.velocities[0]
+            v, w, _ = stop.reported.velocities[0]
             for motion, share in enumerate(np.array([v, -v, abs(w)]) / self._tops):
                 self._counts[motion, min(int(max(share, 0) * BANDS), BANDS - 1)] += share > 0.05
         shield.learn()
-        self.overruns += shield.barrier is not before
+        after = shield.barrier
+        grown = (getattr(after, name) > getattr(before, name) for name in LEARNED)
+        self.overruns += after is not before and any(each.any() for each in grown)
         return bool(stops)
 
     def coverage(self) -> list[Band]:

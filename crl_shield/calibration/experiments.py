@@ -47,7 +47,8 @@ class Experiments:
         for reading in self._robot.run(seconds):
             if isinstance(reading, Odometry):
                 self._motion.measure(reading.stamp, reading)
-                stop = self._watch.measured(self._motion) or stop
+                braking = self._watch.measured(self._motion)
+                stop = braking.stop if braking else stop
         return stop
 
     def _send(self, v: float, w: float) -> None:

@@ -1,33 +1,21 @@
 """What a shield keeps across restarts: its tightened barriers, its marks and its latches."""
 
-import hashlib
 import json
-import math
-import os
 import threading
 from pathlib import Path
 
-from crl_shield.robot.profile import Profile
-from crl_shield.sensing.marks import Mark
+from crl_shield.calibration import state_file
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.core import Shield
+from crl_shield.shield.learning import Evidence
 from crl_shield.support.atomic import DRAFTS, replacing
-from crl_shield.support.errors import InputError
 
-STATE_VERSION = 1
 KEPT = 20
 """How many steps of learning can be rolled back one at a time."""
 
 
-def default_folder(profile: Profile, namespace: str) -> Path:
-    """One folder per robot: its build, its ROS domain and its namespace."""
-    whose = [profile.identity(), os.environ.get("ROS_DOMAIN_ID") or "0", namespace]
-    digest = hashlib.sha256(json.dumps(whose, sort_keys=True).encode()).hexdigest()[:12]
-    return Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / "crl_shield" / digest
-
-
 class Store:
-    """`barrier-N.npz` is the barrier after the N-th step of learning; `state.json` has the rest.
+    """`barrier-N.npz` is what was kept after the N-th step of learning; `state.json` has the rest.
 
     The barrier that the shield was started with is never written to. `sync` and `roll_back` may
     be called from another thread than the one that filters.
@@ -39,10 +27,13 @@ class Store:
         self.error = ""
         """Why the last save failed, if it did. Filtering goes on, and saving is tried again."""
         self.base = shield.barrier
+        self._may_learn, self._frozen = shield.latches.learning, False
         self._lock = threading.Lock()
         self.steps: dict[int, TubeBarrier] = {}
         self._on_disk: dict[int, TubeBarrier] = {}
+        self._drafts: list[Path] = []
         if folder and folder.is_dir():
+            self._drafts = [*folder.glob(DRAFTS)]  # a later one may be another writer's
             self._restore(folder)
         self._state = self._current_state()
 
@@ -50,59 +41,42 @@ class Store:
         for path in folder.glob("barrier-[0-9][0-9][0-9][0-9][0-9][0-9].npz"):
             self.steps[int(path.stem[-6:])] = self.base.merged(TubeBarrier.load(path))
         self._on_disk = dict(self.steps)
-        if self.steps:
-            self.shield.use(self._latest())
-        path = folder / "state.json"
-        if not path.exists():
-            return
-        try:
-            state = json.loads(path.read_bytes())
-            if state["version"] != STATE_VERSION:
-                raise ValueError(f"version {state['version']}; this release reads {STATE_VERSION}")
-            marks = [Mark(*map(float, mark)) for mark in state["marks"]]
-            latches = self.shield.latches._replace(
-                damage=int(state["damage"]),
-                emergency_stop=bool(state["emergency_stop"]),
-                marks=marks,
-                position=(float(state["x"]), float(state["y"])) if marks else None,
-            )
+        evidence, path = Evidence(), folder / "state.json"
+        if path.exists():
+            latches, evidence, self._frozen = state_file.read(path, self.shield.latches)
             self.shield.latch(latches)
-        except (OSError, KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{path}: cannot be read ({error}); delete it to start afresh"
-            ) from error
+        if self.steps or any(evidence):
+            self.shield.use(self._latest(), evidence)
 
     def _latest(self) -> TubeBarrier:
         return self.steps[max(self.steps)] if self.steps else self.base
 
     def _current_state(self) -> dict[str, object]:
         latches = self.shield.latches
-        x, y = latches.position if latches.marks and latches.position else (0.0, 0.0)
-        return {
-            "version": STATE_VERSION,
-            "damage": latches.damage,
-            "emergency_stop": latches.emergency_stop,
-            "marks": latches.marks,
-            "x": math.floor(x * 2) / 2 + 0.25,  # coarse, so that it seldom needs writing
-            "y": math.floor(y * 2) / 2 + 0.25,
-        }
+        frozen = not latches.learning if self._may_learn else self._frozen
+        return state_file.content(latches, self.shield.evidence, frozen)
 
     def sync(self) -> None:
         """Learn what there is to learn, and save what has changed."""
         with self._lock:
             self.shield.learn()
-            if self.shield.barrier is not self._latest():
-                steps = {**self.steps, max(self.steps, default=0) + 1: self.shield.barrier}
-                self.steps = {n: steps[n] for n in sorted(steps)[-KEPT:]}
+            if self.shield.kept is not self._latest():
+                steps = {**self.steps, max(self.steps, default=0) + 1: self.shield.kept}
+                self.steps = {n: steps[n] for n in sorted(steps)[-KEPT - 1 :]}
             self._save()
 
     def roll_back(self) -> bool:
-        """Undo the last step of learning. False if there is none."""
+        """Drop the suspects that are not kept yet, or else undo the last step. False if there is
+        nothing to undo, or if the file of the step before is gone, and with it all earlier ones."""
         with self._lock:
-            if not self.steps:
+            suspects, contacts = self.shield.evidence
+            if not all(suspect.kept for suspect in suspects):
+                evidence = Evidence(tuple(each for each in suspects if each.kept), contacts)
+            elif len(self.steps) > 1 or 1 in self.steps:
+                self.steps, evidence = {n: self.steps[n] for n in sorted(self.steps)[:-1]}, None
+            else:
                 return False
-            self.steps = {n: self.steps[n] for n in sorted(self.steps)[:-1]}
-            self.shield.use(self._latest())
+            self.shield.use(self._latest(), evidence)
             self._save()
             return True
 
@@ -112,8 +86,8 @@ class Store:
             return
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            for draft in self.folder.glob(DRAFTS):
-                draft.unlink()
+            while self._drafts:
+                self._drafts.pop().unlink(missing_ok=True)
             if state != self._state:
                 with replacing(self.folder / "state.json") as file:
                     file.write(json.dumps(state).encode())

@@ -11,7 +11,7 @@ from crl_shield.safety.convex import FRONT
 from crl_shield.safety.tubes import LEVERS, TICK
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.tables import find_barrier
-from crl_shield.support.resources import built_in_robots
+from crl_shield.support.resources import is_built_in
 
 
 def describe(barrier: TubeBarrier) -> Report:
@@ -44,6 +44,6 @@ def describe(barrier: TubeBarrier) -> Report:
 
 def run(args: Namespace) -> Report:
     path = args.barrier
-    if str(path) in built_in_robots() and not path.is_file():
+    if is_built_in(str(path)) and not path.is_file():
         path = find_barrier(load_profile(str(path)), None)
     return describe(TubeBarrier.load(path))

@@ -9,13 +9,13 @@ from crl_shield.cli.main import Report
 from crl_shield.cli.output import completeness, writable
 from crl_shield.robot.profile import Profile, load_profile
 from crl_shield.support.errors import InputError
-from crl_shield.support.resources import built_in_robots
+from crl_shield.support.resources import is_built_in
 
 
 def run(args: Namespace) -> Report:
     profile, start = load_profile(args.robot), time.monotonic()
     own = profile.own_barrier
-    default = Path(own.name) if args.robot in built_in_robots() else own
+    default = Path(own.name) if is_built_in(args.robot) else own
     if args.from_bag:
         return _from_bag(
             args,

@@ -14,7 +14,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from std_msgs.msg import String
 
-from crl_shield.calibration.store import default_folder
+from crl_shield.calibration.folder import default_folder
 from crl_shield.navigation.budgets import load_budgets
 from crl_shield.navigation.maps import Floor, checked_origin, read_map
 from crl_shield.navigation.navigator import Navigator, State

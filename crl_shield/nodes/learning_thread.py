@@ -69,11 +69,13 @@ class LearningThread:
         if not self._shield.status().resting:  # it writes to disk, and commands would wait
             return self._answer(response, "stop the robot before rolling back", False)
         if not self._store.roll_back():
-            return self._answer(response, "nothing has been learned online", False)
+            older = f"older steps cannot be undone singly; delete the files in {self._store.folder}"
+            why = older if self._store.steps else "nothing has been learned online"
+            return self._answer(response, why, False)
         return self._answer(response, f"rolled back to step {max(self._store.steps, default=0)}")
 
     def _clear_marks(self, _: Any, response: Any) -> Any:
-        self._change(marks=[])
+        self._change(marks=[], unplaced=[])
         return self._answer(response, "marks cleared")
 
     def _reset_damage(self, _: Any, response: Any) -> Any:

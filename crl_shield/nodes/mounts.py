@@ -27,6 +27,11 @@ def settling_time() -> float:
     return WAIT if find_spec("tf2_msgs") else 0.0
 
 
+def tf_topics(node: Node) -> list[str]:
+    """A robot in a namespace usually has its own TF there, and that comes first."""
+    return [*dict.fromkeys(node.resolve_topic_name(f"{root}tf") for root in ("", "/"))]
+
+
 class TfMounts:
     """`placed` gets a lidar's index, its mount and its frame, whenever one of them changes."""
 
@@ -40,9 +45,7 @@ class TfMounts:
         self._unheard: set[str] = set()
         self.base_frame = ""
         if find_spec("tf2_msgs"):
-            # A robot in a namespace usually has its own TF there, and that comes first.
-            names = {node.resolve_topic_name(f"{root}tf"): None for root in ("", "/")}
-            for name in names:
+            for name in tf_topics(node):
                 self._follow(name)
 
     def _follow(self, topic: str) -> None:

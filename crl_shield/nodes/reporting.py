@@ -110,6 +110,8 @@ class Reporter:
             "lag_s": round(float(shield.barrier.lag.max()), 3),
             "overhang_m": round(float(shield.barrier.overhang.max()), 3),
             "marks": len(latches.marks),
+            "bumps": status.bumps,
+            "suspects": sum(not suspect.kept for suspect in shield.evidence.suspects),
         }
         sensors = [link for link in self._links if link.role in ("odom", "scan")]
         for link, skew in zip(sensors, status.skews, strict=True):

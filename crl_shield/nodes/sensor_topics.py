@@ -10,6 +10,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import LaserScan
 
 from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL
+from crl_shield.nodes.map_frame import MapFrame
 from crl_shield.nodes.mounts import TfMounts
 from crl_shield.nodes.wiring import Link, type_name
 from crl_shield.robot import readers
@@ -35,6 +36,7 @@ class SensorTopics:
     ) -> None:
         self._shield, self._call, self._wake_learner = shield, call, wake_learner
         self.mounts = TfMounts(node, partial(call, "mount"))
+        self._map = MapFrame(node, listen, partial(call, "localise"))
         self.odom_frame = "odom"
         self._early_footprint: PolygonStamped | None = None
 
@@ -50,6 +52,11 @@ class SensorTopics:
     def _on_odometry(self, message: Odometry) -> None:
         self._call("odometry", readers.read_odometry(message))
         self.odom_frame, self.mounts.base_frame = message.header.frame_id, message.child_frame_id
+        self._map.odom_frame = self.odom_frame
+        if not self._map.following and (
+            (latches := self._shield.latches).marks or latches.unplaced
+        ):
+            self._map.follow()
         if self._early_footprint:
             self._on_footprint(self._early_footprint)
         if self._shield.lessons:

@@ -41,7 +41,12 @@ CHORES = 0.1
 LAST_STOPS = 15
 """How often the stop at shutdown is repeated, at most, until it is acknowledged."""
 NO_COMMAND = (math.nan, math.nan)
-OF_THE_COMMAND = (Reason.INVALID_COMMAND, Reason.COMMAND_TIMEOUT, Reason.INTERNAL_ERROR)
+OF_THE_COMMAND = (
+    Reason.INVALID_COMMAND,
+    Reason.COMMAND_TIMEOUT,
+    Reason.BUMPER_HELD,
+    Reason.INTERNAL_ERROR,
+)
 """The faults that only a decision can tell of. `Shield.fault` knows whether any other lasts."""
 
 

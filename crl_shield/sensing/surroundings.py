@@ -82,7 +82,7 @@ class Surroundings:
             self.stuck = self.was_stuck = False
         if jumped := motion.absorb_jump(taken, odometry, stream.gap):
             # It may have been carried. Surfaces stay, for some are too near to be seen again.
-            self.marks.set([])
+            self.marks.forget_frame()
             self.free_space = None
             for lidar in self.lidars:
                 lidar.forget_times()

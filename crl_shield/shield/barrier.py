@@ -1,10 +1,11 @@
 """A robot's barrier: its stop tubes, how sure it is of each, and what it has learned from damage.
 
-It holds no footprint. Learned values only ever grow.
+It holds no footprint.
 """
 
 import hashlib
 import json
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,9 +15,9 @@ import numpy as np
 
 from crl_shield.bases.differential import SKID, Grid
 from crl_shield.safety.convex import DIRECTIONS
-from crl_shield.safety.tubes import LEVERS, TICKS, Tubes, rates_of, rounded_up
+from crl_shield.safety.tubes import LEVERS, TICK, TICKS, Tubes, rates_of, rounded_up
 from crl_shield.shield import migration
-from crl_shield.shield.stops import Stop
+from crl_shield.shield.stops import LONGEST, Stop
 from crl_shield.support.archive import ROBOT_BARRIER
 from crl_shield.support.errors import InputError
 
@@ -24,7 +25,11 @@ KINDS = ("tubes", "envelope")
 """In the file's header: of version 2, and of version 1."""
 EVIDENCE = 8
 """Stops observed in a cell before it counts as tried."""
+MAX_LAG = 2.0
+"""A velocity with more lag is refused: its stop might outlast any tube, s."""
 LEARNED = ("reach", "turn", "rates", "stops", "lag", "probed", "overhang")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -79,10 +84,13 @@ class TubeBarrier:
         v, w = (np.append(values, 0.0) for values in self.grid.velocities())
         tubes = self.observed.delayed(v, w, self.lag)
         tubes.reach[SKID] += rounded_up(self.lag[SKID] * self.speeds[-1])  # in any direction
-        return tubes
+        # Gentle braking that goes as far as driving on for the lag takes twice as long.
+        earlier = np.arange(TICKS) - np.ceil(2 * self.lag / TICK).astype(int)[:, None]
+        rates = np.take_along_axis(self.rates, np.maximum(earlier, 0)[..., None], axis=1)
+        return tubes._replace(rates=rates)
 
     def tried(self) -> np.ndarray:
-        tried = self.stops >= EVIDENCE
+        tried = (self.stops >= EVIDENCE) & (self.lag <= MAX_LAG)
         tried[(len(tried) - 1) // 2] = True  # standing still needs no evidence
         return tried
 
@@ -164,6 +172,9 @@ class TubeBarrier:
         try:
             if header["version"] == 1:
                 header["radius"] = float(arrays["zone"].max())
+                if migration.lacks_reserve(**arrays):
+                    log.warning("%s shows no reserve for spin-outs, and is given one", path)
+                    arrays["sweeps"] = migration.with_reserve(**arrays)
                 arrays = migration.from_envelopes(**arrays)
             robot, seed, dead_time = header["robot"], header["seed"], header["dead_time"]
             barrier = cls(robot, seed, dead_time, header["radius"], **arrays, learned_seeds=())
@@ -186,7 +197,7 @@ class TubeBarrier:
         )
         for name, shape in zip(LEARNED, shapes, strict=True):
             array = getattr(self, name)
-            most = np.inf if name == "stops" else migration.LARGEST
+            most = {"stops": np.inf, "lag": LONGEST}.get(name, migration.LARGEST)
             if array.shape != shape or not ((array >= 0) & (array < most)).all():
                 raise ValueError(f"{name} must be from 0 to {most:g}, and of shape {shape}")
             if array.dtype.kind != ("i" if name == "stops" else "f"):

@@ -9,27 +9,36 @@ from pathlib import Path
 
 import numpy as np
 
-from crl_shield.bases.differential import Span
+from crl_shield.bases.differential import Span, rim_speed
 from crl_shield.decision import Decision, Finding, Reason
-from crl_shield.messages import Command, Odometry, Scan, seen_from
+from crl_shield.messages import ORIGIN, Command, Odometry, Pose, Scan, compose, relative, seen_from
 from crl_shield.robot.profile import Mount, Profile, load_profile
-from crl_shield.safety.hazards import KIND, Kind, around
+from crl_shield.safety.hazards import CREEP, KIND, Kind, around
 from crl_shield.sensing.findings import sensor_findings
+from crl_shield.sensing.marks import Bump
 from crl_shield.sensing.motion import FRESH
+from crl_shield.sensing.stream import LONGEST_WAIT
+from crl_shield.shield import leeway
 from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.shield.bumper import CHATTER
+from crl_shield.shield.contacts import explain, within_reach
+from crl_shield.shield.escape import Escape
 from crl_shield.shield.gate import BRAKE, decide
-from crl_shield.shield.learning import Contact, explain, learn_contact, learn_stop
+from crl_shield.shield.learning import Docked, Driven, Evidence, Learner, Lesson, Passed
 from crl_shield.shield.scene import Scene
-from crl_shield.shield.selector import NearestCommand, Selector
+from crl_shield.shield.selector import CREEPING, NearestCommand, Proposals, Selector
 from crl_shield.shield.situation import Situation
 from crl_shield.shield.state import State
 from crl_shield.shield.status import Latches, Status
-from crl_shield.shield.stops import Stop
 from crl_shield.shield.tables import compile_tables, load_barrier, outline_of
 from crl_shield.shield.warm_up import warm_up
 
 PLACING = 0.1
 """A footprint in the odometry frame may have been placed by a pose this far off in time, s."""
+REPORTED = 0.15
+"""Damage may be reported this long after it happened, s."""
+STRETCH = 10.0
+"""Learning is told how far the robot has driven after so many seconds at top speed."""
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +52,7 @@ class Shield:
         barrier: a barrier or its path; by default the one beside the profile, or shipped.
         learning: whether overlong stops and damage tighten the shield.
         background: leave it to another thread to call `learn`.
-        damage_budget: how often the robot may be damaged before it stays stopped.
+        damage_budget: how often the robot may run into something before it stays stopped.
         shadow: commands go to the base as they are, whatever the decisions say.
         selector: proposes what to send; by default, the nearest command that passes.
     """
@@ -64,8 +73,9 @@ class Shield:
         self._learned = self.tables = compile_tables(
             load_barrier(profile, barrier), profile, self._outline
         )
-        self._taken = self._learned
-        self.lessons: deque[Stop | Contact] = deque()
+        self._taken, self._unlearned = self._learned, False
+        self._learner = Learner(self._learned, profile)
+        self.lessons: deque[Lesson] = deque()
         self._select: Selector = NearestCommand(profile.shield.steer)
         self._state = self._fresh(damage_budget, learning=False, shadow=False)
         warm_up(self)
@@ -77,7 +87,7 @@ class Shield:
         return State.fresh(self.profile, radius, dead_time, budget, learning, shadow)
 
     def reset(self) -> None:
-        """Start afresh, keeping only the barrier, the options and an emergency stop."""
+        """Start afresh, keeping the barrier and its evidence, the options and an emergency stop."""
         old = self._state
         self._state = self._fresh(old.supervisor.damage_budget, old.learning, old.shadow)
         self._state.supervisor.emergency_stop = old.supervisor.emergency_stop
@@ -107,14 +117,18 @@ class Shield:
 
     def odometry(self, now: float, odometry: Odometry) -> None:
         self._clock(now)
-        state, frame = self._state, self._state.surroundings.motion.frame
+        state, motion = self._state, self._state.surroundings.motion
+        frame = motion.frame
         continuous = state.surroundings.odometry(now, Odometry._make(map(float, odometry)))
         if continuous is None:
             return
-        state.escape.follow_odometry(frame, state.surroundings.motion.frame)
+        state.escape.follow_odometry(frame, motion.frame)
         if not continuous:
             state.watch.command = None
-        self._note(state.watch.measured(state.surroundings.motion))
+        self._note(state.watch.measured(motion))
+        if (driven := motion.travelled - state.reckoned) > STRETCH * self.profile.limits.linear:
+            state.reckoned = motion.travelled
+            self._note(Driven(driven))
         self._look(now)
         if not self._background:
             self.learn()
@@ -125,13 +139,47 @@ class Shield:
         self._look(now)
 
     def _look(self, now: float) -> None:
-        if self._state.surroundings.look(now, self.tables.extent):
-            self._gather(now)
+        state = self._state
+        if not state.surroundings.look(now, self.tables.extent):
+            return
+        if state.leeway.granted:
+            tables, margin = self.tables, self.profile.shield.margin
+            if not leeway.cramped(tables.barrier, tables.solid, self._hits(now), margin):
+                state.leeway = leeway.Leeway()
+                self._change_footprint(now)
+        self._gather(now)
+        if self.evidence.contacts and len(hits := within_reach(self._hits(now), self.tables)):
+            bumper = state.supervisor.bumper  # a load that is pressed against a wall may give way
+            self._note(Passed(hits) if now > bumper.last + CHATTER else None)
+
+    def _hits(self, now: float) -> np.ndarray:
+        """The believed returns, in the base frame."""
+        seen, motion = self._state.surroundings.seen, self._state.surroundings.motion
+        return seen_from(motion.pose(now), seen[seen[:, KIND] == Kind.OBSTACLE])
 
     def _gather(self, now: float) -> None:
-        state = self._state
-        if state.surroundings.motion.history:
-            state.hazards = state.escape.hazards(now, state.surroundings, self.tables.sweeps.parts)
+        state, around, tables = self._state, self._state.surroundings, self.tables
+        if not around.motion.history:
+            return
+        if around.marks.marks:
+            pose, body = around.motion.pose(now), tables.sweeps.parts.max(axis=0).astype(float)
+            if docking := around.marks.watch_bump(now, pose, body, around.motion.resting):
+                state.supervisor.forgive(docking.speed > CREEP)
+                self._note(Docked(docking.time))
+            horizon = tables.extent.reach + self.profile.limits.linear * 2 * LONGEST_WAIT
+            around.marks.follow(pose, body, around.seen, horizon)
+        state.hazards = state.escape.hazards(now, around, tables.sweeps.parts)
+
+    def localise(self, now: float, odometry_frame: Pose) -> None:
+        """The odometry frame has this pose (x, y, yaw) on the map: TF's map → odom.
+
+        Call it a few times a second. Marks then stay on the map when odometry drifts or is reset.
+        """
+        self._clock(now)
+        around, (x, y, yaw) = self._state.surroundings, map(float, odometry_frame)
+        if around.motion.history and math.isfinite(x + y + yaw):
+            around.marks.localise(compose(around.motion.frame, relative((x, y, yaw), ORIGIN)))
+            self._gather(now)
 
     def mount(self, now: float, lidar: int, mount: Mount, frame: str) -> None:
         """TF says where a lidar sits, and what its frame is called. This overrides the profile."""
@@ -173,59 +221,95 @@ class Shield:
     def damage(self, now: float) -> None:
         """The damage signal is on."""
         self._clock(now)
-        state, tables = self._state, self.tables
-        supervisor, around, motion = state.supervisor, state.surroundings, state.surroundings.motion
-        docking = self.contact_allowed(now) and motion.creeps(tables.radius)
-        command, stop = state.watch.command, state.watch.so_far()
-        if docking:
-            state.watch.command = None
-        if not supervisor.damage(excused=docking):
+        state, radius = self._state, self.tables.radius
+        supervisor, motion, watch = state.supervisor, state.surroundings.motion, state.watch
+        command, speed = self._doing(now)
+        if not supervisor.bumper.signal(now, command, radius, motion.travelled):
             return
-        state.watch.command = None
-        if command is None or not state.learning or state.shadow or around.fault(now):
-            return  # a bump at rest is not the command's fault
-        self._note(stop)
-        pose = motion.pose(now)
-        hits = seen_from(pose, around.seen[around.seen[:, KIND] == Kind.OBSTACLE])
-        if contact := explain(hits, command, tables, self.profile.shield.margin):
-            self._note(contact)
-        else:
-            around.marks.add(pose, command, tables.sweeps.parts.max(axis=0).astype(float))
-            self._gather(now)
-        if not self._background:
-            self.learn()
+        braking, watch.command = watch.so_far(motion.radius), None
+        if self.contact_allowed(now) and motion.creeps(radius):
+            return
+        supervisor.damage(counts=speed > CREEP)
+        if command and state.learning and not (state.shadow or state.surroundings.fault(now)):
+            self._note(braking)
+            self._mark(now, command, speed)
+            if not self._background:
+                self.learn()
+
+    def _doing(self, now: float) -> tuple[Command | None, float]:
+        """The command that moves the robot, and its speed. A robot at rest or pushed has none."""
+        state, radius = self._state, self.tables.radius
+        motion, command = state.surroundings.motion, state.watch.command
+        if state.shadow and any(span := motion.commanded()):
+            command = max(span[:2], key=abs), max(span[2:4], key=abs)
+        told = motion.commanded().speed(radius)
+        since = min(now - REPORTED, motion.history[-1][0]) if motion.history else now
+        recent = [o for taken, o in motion.history if taken >= since]
+        speeds = (math.hypot(o.linear, o.lateral) + radius * abs(o.angular) for o in recent)
+        # An impact may jolt a creeping robot to twice its speed.
+        speed = max(told, max(speeds, default=0.0) / (2 if 0 < told <= CREEP else 1))
+        return (command, speed) if command and speed > 0.01 else (None, 0.0)
+
+    def _mark(self, now: float, command: Command, speed: float) -> None:
+        around, tables = self._state.surroundings, self.tables
+        contact = explain(self._hits(now), command, tables, self.profile.shield.margin)
+        beside = np.array(contact.spots if contact else ()).reshape(-1, 2)
+        bump, body = Bump(now, around.motion.pose(now), speed), tables.sweeps.parts.max(axis=0)
+        if around.marks.add(bump, command, body.astype(float), beside) and contact:
+            self._note(contact._replace(time=now))
+        self._gather(now)
 
     # Learning
 
     @property
     def barrier(self) -> TubeBarrier:
+        """The one in force: what is `kept`, and the caution that the `evidence` calls for."""
         return self._learned.barrier
 
-    def use(self, barrier: TubeBarrier) -> None:
+    @property
+    def kept(self) -> TubeBarrier:
+        return self._learner.kept
+
+    @property
+    def evidence(self) -> Evidence:
+        return self._learner.evidence
+
+    def use(self, barrier: TubeBarrier, evidence: Evidence | None = None) -> None:
         """Switch barriers. In the background, the next call takes it up."""
+        self._learner.kept, self._learner.evidence = barrier, evidence or Evidence()
+        self._compile()
+
+    def _compile(self) -> None:
+        barrier = self._learner.barrier()
         self._learned = compile_tables(barrier, self.profile, self._outline, self.tables.load)
         if not self._background:
             self._take_up()
 
     def _take_up(self) -> None:
-        learned, load = self._learned, self._state.load.parts
-        if learned is not self._taken or load is not self.tables.load:
+        learned, load, granted = self._learned, self._state.load.parts, self._state.leeway.granted
+        if learned is not self._taken or load is not self.tables.load or granted != self._unlearned:
             self._taken = self.tables = learned
-            if load is not learned.load:
-                self.tables = compile_tables(learned.barrier, self.profile, self._outline, load)
+            self._unlearned = granted
+            if granted or load is not learned.load:
+                barrier = leeway.unlearned(learned.barrier) if granted else learned.barrier
+                tables = compile_tables(barrier, self.profile, self._outline, load)
+                self.tables = tables._replace(barrier=learned.barrier)
 
-    def _note(self, lesson: Stop | Contact | None) -> None:
+    def _change_footprint(self, now: float) -> None:
+        """An escape's clearances were measured from the footprint before."""
+        self._take_up()
+        self._state.escape = Escape()
+        self._gather(now)
+
+    def _note(self, lesson: Lesson | None) -> None:
         if lesson and self._state.learning and not self._state.shadow:
             self.lessons.append(lesson)
 
     def learn(self) -> None:
         """Work through `lessons`."""
         while self.lessons:
-            lesson = self.lessons.popleft()
-            if isinstance(lesson, Contact):
-                self.use(learn_contact(self._learned, lesson, self.profile.shield))
-            elif barrier := learn_stop(self._learned, lesson, self.profile.shield):
-                self.use(barrier)
+            if self._learner.take(self.lessons.popleft(), self._learned):
+                self._compile()
 
     # Decisions
 
@@ -261,7 +345,7 @@ class Shield:
             watch.braked(now)
         elif motion.history:
             if watch.braking(now):
-                self._note(watch.so_far())
+                self._note(watch.so_far(motion.radius))
             watch.sent(now, (v, w), (span or motion.span()).including(v, w), motion)
         motion.sent(now, v, w)
 
@@ -287,11 +371,57 @@ class Shield:
             return self.stop(now, Reason.INTERNAL_ERROR)
 
     def _choose(self, now: float, asked: Command) -> Decision:
-        situation, allowed = self.situation(now), self.contact_allowed(now)
-        decision = decide(situation, asked, self.profile.limits, self._select, allowed)
-        if not self._state.shadow:
+        state, situation, allowed = self._state, self.situation(now), self.contact_allowed(now)
+        pressed = state.supervisor.bumper.pressed(now)
+        if any(asked) and (pressed or state.leeway.granted):
+            decision = self._choose_within_bounds(situation, asked, pressed, allowed)
+        else:
+            decision = decide(situation, asked, self.profile.limits, self._select, allowed)
+        if not state.shadow:
             self.sent(now, decision.linear, decision.angular, situation.span)
+            self._watch_for_traps(now, situation, asked, decision)
         return decision
+
+    def _choose_within_bounds(
+        self, situation: Situation, asked: Command, pressed: bool, allowed: bool
+    ) -> Decision:
+        """With a pressed bumper the robot may only back off, and with leeway only creep."""
+        state, radius = self._state, self.tables.radius
+        bumper, travelled = state.supervisor.bumper, state.surroundings.motion.travelled
+
+        def bounded(command: Command) -> Command:
+            away = bumper.backing_off(command, radius, travelled) if pressed else command
+            if not state.leeway.granted and (any(away) or not allowed):
+                return away
+            command = command if allowed else away
+            share = CREEPING / max(rim_speed(*command, radius), CREEPING)
+            return share * command[0], share * command[1]
+
+        def select(situation: Situation, command: Command) -> Proposals:
+            commands, culprit = self._select(situation, command)
+            return Proposals(map(bounded, commands), culprit)
+
+        if not any(wanted := bounded(asked)):
+            return Decision(*BRAKE, Reason.BUMPER_HELD)
+        decision = decide(situation, wanted, self.profile.limits, select, allowed)
+        if decision.reason is Reason.SAFE and wanted != asked:
+            return decision._replace(reason=Reason.BACKING_OFF if pressed else Reason.CRAMPED)
+        return decision
+
+    def _watch_for_traps(
+        self, now: float, situation: Situation, asked: Command, decision: Decision
+    ) -> None:
+        """Nothing that has been learned may hold the robot up for good."""
+        state, around = self._state, self._state.surroundings
+        seconds, state.decided = min(now - state.decided, self.profile.shield.hold), now
+        if decision.reason is Reason.MARKED and any(asked):
+            around.marks.held_up(around.motion.pose(now), max(seconds, 0.0))
+        if any(decision[:2]) or not any(asked):
+            state.leeway.wedged_since = math.inf
+        elif not state.leeway.granted and leeway.costs_room(self.tables.barrier):
+            state.leeway.refused(now, situation, self._hits(now))
+            if state.leeway.granted:
+                self._change_footprint(now)
 
     def situation(self, now: float) -> Situation:
         """What a decision would rest on now. It needs odometry."""
@@ -336,7 +466,10 @@ class Shield:
 
     def findings(self) -> list[Finding]:
         """What is wrong with the sensors or the footprint, each with what settles it."""
-        found = sensor_findings(self._state.surroundings)
+        supervisor = self._state.supervisor
+        found = sensor_findings(self._state.surroundings) + supervisor.bumper.findings(
+            supervisor.now
+        )
         if error := self._state.load.error:
             fix = "publish a simple polygon, in the base frame or the odometry frame"
             found.append(Finding("invalid_footprint", f"the footprint is unusable: {error}", fix))

@@ -8,6 +8,7 @@ from crl_shield.robot.profile import Profile
 from crl_shield.safety.hazards import COLUMNS
 from crl_shield.sensing.surroundings import Surroundings
 from crl_shield.shield.escape import Escape
+from crl_shield.shield.leeway import Leeway
 from crl_shield.shield.load import Load
 from crl_shield.shield.stops import StopWatch
 from crl_shield.shield.supervisor import Supervisor
@@ -24,6 +25,11 @@ class State:
     shadow: bool
     load: Load = field(default_factory=Load)
     escape: Escape = field(default_factory=Escape)
+    leeway: Leeway = field(default_factory=Leeway)
+    decided: float = 0.0
+    """The time of the last decision."""
+    reckoned: float = 0.0
+    """`Motion.travelled` when learning was last told how far the robot has driven."""
     hazards: np.ndarray = field(default_factory=lambda: np.empty((0, COLUMNS)))
     """What commands are checked against, in the steady frame."""
 

@@ -17,6 +17,8 @@ class Latches(NamedTuple):
     """In the odometry frame."""
     position: tuple[float, float] | None
     """Where odometry last put the robot. After a restart, it shows if that frame still stands."""
+    unplaced: list[Mark]
+    """Marks on the map that wait until the robot is localised."""
 
     @classmethod
     def of(cls, state: State) -> "Latches":
@@ -24,12 +26,14 @@ class Latches(NamedTuple):
         marks = _moved(state.surroundings.marks.marks, relative(motion.frame, ORIGIN))
         damage = supervisor.damage_count, supervisor.damage_budget
         position = (motion.last.x, motion.last.y) if motion.last else None
-        return cls(supervisor.emergency_stop, *damage, state.learning, marks, position)
+        unplaced = state.surroundings.marks.unplaced
+        return cls(supervisor.emergency_stop, *damage, state.learning, marks, position, unplaced)
 
     def put_into(self, state: State) -> None:
         supervisor, motion = state.supervisor, state.surroundings.motion
         if self.marks != Latches.of(state).marks:
             state.surroundings.marks.set(_moved(self.marks, motion.frame))
+        state.surroundings.marks.unplaced = self.unplaced
         if self.position and not motion.last:
             motion.last = Odometry(*self.position, 0.0, 0.0, 0.0)
         if self[:3] != Latches.of(state)[:3]:
@@ -39,7 +43,7 @@ class Latches(NamedTuple):
 
 
 def _moved(marks: list[Mark], frame: Pose) -> list[Mark]:
-    return [Mark(*compose(frame, mark[:3]), *mark[3:]) for mark in marks]
+    return [mark.at(compose(frame, mark[:3])) for mark in marks]
 
 
 class Status(NamedTuple):
@@ -53,6 +57,8 @@ class Status(NamedTuple):
     """Of the odometry's clock, then of each lidar's, s."""
     timeouts: list[float]
     """In the same order, s."""
+    bumps: int
+    """Since the start, whoever's doing they were. Allowed contact is left out."""
 
     @classmethod
     def of(cls, state: State) -> "Status":
@@ -65,4 +71,5 @@ class Status(NamedTuple):
             around.motion.last,
             [stream.skew for stream in streams],
             [stream.timeout for stream in streams],
+            state.supervisor.bumps,
         )

@@ -16,6 +16,7 @@ from crl_shield.safety.tubes import Tubes
 from crl_shield.sensing.surroundings import Extent
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.support.errors import InputError
+from crl_shield.support.paths import user_path
 from crl_shield.support.resources import share
 
 STOP, AHEAD = range(2)
@@ -46,7 +47,7 @@ class Tables(NamedTuple):
 def find_barrier(profile: Profile, given: str | Path | None) -> Path:
     """The given file, else the one beside the profile, else the shipped one."""
     if given:
-        return Path(given).expanduser()
+        return user_path(given)
     for path in profile.own_barrier, share() / "config/barriers" / profile.own_barrier.name:
         if path.is_file():
             return path

@@ -127,3 +127,23 @@ def test_faults_a_footprint_and_allowed_contact_are_reproduced_from_any_state(tm
             audit = Audit(bag, load_profile("jackal"), row=found.append)
         assert audit.reproduced == audit.decisions >= len(pages) - lost - 7 * bool(lost)
     assert "invalid_footprint" in {row[6] for row in found}
+
+
+def test_marks_on_the_map_and_a_held_bumper_are_reproduced(tmp_path):
+    recorder, rows = Journaled("jackal", 0), []
+    with Simulator(recorder.shield.profile) as sim:
+        sim.reset(World([*walls(9, 5), box(0.7, 0, 0.05, 5, glass=True)]), np.random.default_rng(0))
+        for step, _ in enumerate(
+            drive(sim, lambda now, *_: (-0.5 if 2.8 < now < 4 else 0.5, 0), recorder, 6)
+        ):
+            if step % 3 == 0:
+                recorder.localise(sim.time, (3 + step / 2000, 2.0, 1.0))
+            if sim.damage and step < 45:
+                recorder.damage(sim.time)
+            if step % 11 == 0:
+                recorder.journal.restate()
+    assert recorder.shield.latches.marks[0].on_map
+    with Bag(write(tmp_path / "bag", recorder.log.records)) as bag:
+        audit = Audit(bag, load_profile("jackal"), row=rows.append)
+    assert (audit.reproduced, audit.decisions, audit.damage) == (120, 120, 1)
+    assert {"bumper_held", "marked"} <= {row[6] for row in rows}

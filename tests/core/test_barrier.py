@@ -10,14 +10,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import shipped
+from scenes import profile_of, regions, shipped
 
 from crl_shield.bases.differential import SKID, Span
 from crl_shield.safety import convex
 from crl_shield.safety.footprint import sweep
 from crl_shield.shield import barrier as barrier_module
+from crl_shield.shield import migration
 from crl_shield.shield.barrier import EVIDENCE, LEARNED, TubeBarrier
 from crl_shield.shield.stops import Stop
+from crl_shield.shield.tables import outline_of
 from crl_shield.support.archive import BARRIER, ROBOT_BARRIER
 from crl_shield.support.errors import InputError
 
@@ -182,6 +184,8 @@ def test_the_file_is_versioned_plain_arrays_and_opens_whole(tmp_path):
     [
         {"probed": np.zeros(3)},
         {"lag": shipped().lag - 1},
+        {"lag": shipped().lag + 5},
+        {"lag": shipped().lag + 1e300},
         {"turn": shipped().turn + 100},
         {"reach": shipped().reach * np.nan},
         {"reach": shipped().reach[:, 1:]},
@@ -301,7 +305,7 @@ def test_a_version_1_barrier_opens_whole_and_is_saved_as_version_2(tmp_path):
         assert np.array_equal(getattr(barrier, name), old[name])
     assert np.array_equal(barrier.probed, old["zone"]) and barrier.radius == old["zone"].max()
     assert barrier.learned_seeds == (4,)
-    assert (barrier.rates > (old["speeds"][-1], old["turn_rates"][-1])).all()
+    assert (barrier.rates[:SKID, 0] >= np.abs(barrier.grid.velocities()).T).all()
     barrier.save(tmp_path / "new.npz")
     assert TubeBarrier.load(tmp_path / "new.npz").digest() == barrier.digest()
 
@@ -311,8 +315,32 @@ def test_migrated_tubes_sweep_all_of_the_old_envelopes(tmp_path, lag, depth):
     overhang = depth * np.maximum(convex.NORMALS @ (0.8, 0.6), 0)
     old, barrier = version_1(tmp_path, lag=np.full(514, float(lag)), overhang=overhang)
     regions = swept(barrier, np.arange(514), barrier.probed).regions[0]
-    excess = regions - envelopes(**old)
+    assert (regions - envelopes(**old)).min() > -1e-6
+    excess = regions - envelopes(**old | {"sweeps": migration.with_reserve(**old)})
     assert -1e-6 < excess.min() <= excess.max() < 0.07
+
+
+def test_a_barrier_without_a_reserve_for_spin_outs_is_given_one_and_only_once(tmp_path, caplog):
+    old, barrier = version_1(tmp_path)
+    assert "old.npz shows no reserve for spin-outs" in caplog.text
+    room = swept(barrier, np.arange(514), barrier.probed).regions[0] - old["sweeps"]
+    v, w = np.abs(barrier.grid.velocities())
+    longest = (old["sweeps"] - old["zone"]).max()
+    assert room[[*np.flatnonzero(w >= 0.6 * w.max()), SKID]].min() > 0.149 * longest
+    assert room[np.flatnonzero((w == 0) & (v < 0.05)), convex.FRONT].max() < 0.002
+    caplog.clear()
+    _, again = version_1(tmp_path, sweeps=migration.with_reserve(**old))
+    assert again.digest() == barrier.digest() and not caplog.text
+
+
+@pytest.mark.parametrize("robot", ["jackal", "turtlebot4"])
+def test_migrated_tubes_last_as_long_as_learned_ones_and_not_much_longer(robot):
+    learned, zone = shipped(robot), outline_of(profile_of(robot))
+    old = zone, regions(learned).astype(float), learned.turn.max(axis=1)
+    migrated = migration.tubes_within(*old, learned.grid, slice(None))
+    guessed, seen = (each.rates @ (1, learned.radius) for each in (migrated, learned))
+    assert (guessed >= seen)[seen > 0.1].all()
+    assert np.median((guessed > 0.1).sum(axis=1) - (seen > 0.1).sum(axis=1)) <= 3
 
 
 @pytest.mark.parametrize("lag", [0, 0.3])
@@ -343,6 +371,7 @@ def test_every_pose_that_fitted_an_old_envelope_is_in_the_migrated_tube(tmp_path
         {"sweeps": np.ones((513, 128))},
         {"turns": np.full(514, -1.0)},
         {"lag": np.full(514, np.inf)},
+        {"lag": np.full(514, 1e9)},
         {"speeds": np.zeros(0)},
         {"surplus": np.zeros(1)},
     ],

@@ -162,25 +162,6 @@ def test_an_emergency_stop_holds_and_the_old_command_does_not_return():
     assert scene.shield.tick(scene.now)[:2] == (0, 0)
 
 
-@pytest.mark.parametrize("budget", [0, 2, None])
-def test_damage_beyond_the_budget_latches_a_stop(budget):
-    scene = Scene(**({} if budget is None else {"damage_budget": budget})).sense()
-    for _ in range(5 if budget is None else budget):
-        scene.shield.damage(scene.now)
-        assert scene.roll(0, 0, 0.48).ask(0.0).reason is Reason.DAMAGE
-        assert scene.roll(0, 0, 0.04).ask(0.0).reason is Reason.SAFE
-    scene.shield.damage(scene.now)
-    assert scene.roll(0, 0, 1).ask(0.1)[:3] == (0, 0, Reason.BUDGET_SPENT)
-
-
-def test_a_bumper_that_stays_pressed_is_one_damage_and_the_robot_may_back_off():
-    scene = Scene().sense()
-    for _ in range(4):
-        scene.roll(0, 0, 0.3).shield.damage(scene.now)
-    assert scene.shield.latches.damage == 1
-    assert scene.ask(-0.2).reason is Reason.SAFE
-
-
 def test_in_shadow_mode_the_command_that_really_went_out_is_in_flight():
     for shadow in (False, True):
         scene = Scene(wall(0.5), shadow=shadow).sense()

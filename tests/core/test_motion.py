@@ -9,7 +9,7 @@ from scenes import profile_of
 from crl_shield.bases.differential import Span
 from crl_shield.messages import Odometry
 from crl_shield.sensing.motion import Motion
-from crl_shield.shield.stops import Stop, StopWatch
+from crl_shield.shield.stops import Braking, Stop, StopWatch
 
 
 def moving(*velocity, at=(0, 0, 0)):
@@ -95,18 +95,22 @@ def skid(scale=1.0):
     return Stop(Span(0, 2, 0, 2, True), times, np.array(path) * (scale, scale, 1), velocities)
 
 
+def is_plausible(stop, delay):
+    return Braking(stop, stop, 0.0, 0.02, True).plausible(0.3, delay)
+
+
 def test_a_stop_is_plausible_when_its_path_agrees_with_its_speeds():
-    assert skid().plausible(0.3, 0.2)
-    assert skid(1.2).plausible(0.3, 0.2)
-    assert not skid(1.4).plausible(0.3, 0.2)
+    assert is_plausible(skid(), 0.2)
+    assert is_plausible(skid(1.2), 0.2)
+    assert not is_plausible(skid(1.4), 0.2)
     late = skid()
     late.path[-1, 0] += 0.03
-    assert not late.plausible(0.3, 0.2)
+    assert not is_plausible(late, 0.2)
 
 
 @pytest.mark.parametrize(("top", "plausible"), [(1.89, True), (1.87, False)])
 def test_a_stop_may_not_be_much_faster_than_was_commanded(top, plausible):
-    assert skid()._replace(span=Span(0, top, 0, 0)).plausible(0.3, 0.2) == plausible
+    assert is_plausible(skid()._replace(span=Span(0, top, 0, 0)), 0.2) == plausible
 
 
 def test_a_stop_ends_at_rest_once_the_brake_command_has_landed():
@@ -119,9 +123,9 @@ def test_a_stop_ends_at_rest_once_the_brake_command_has_landed():
         motion.measure(when, Odometry(0.1, 0, math.tau, 0, 0))
         ends.append(watch.measured(motion))
     assert ends[:2] == [None, None]
-    assert ends[2].span == (0, 1, -1, 0, True)
-    assert ends[2].times == pytest.approx([0, 0.1, 0.15, 0.25])
-    assert ends[2].path[-1] == pytest.approx((0.1, 0, 0))
+    assert ends[2].stop.span == (0, 1, -1, 0, True)
+    assert ends[2].stop.times == pytest.approx([0, 0.1, 0.15, 0.25])
+    assert ends[2].stop.path[-1] == pytest.approx((0.1, 0, 0))
 
 
 def test_commands_sent_together_do_not_disturb_the_one_before():
@@ -134,4 +138,4 @@ def test_commands_sent_together_do_not_disturb_the_one_before():
 def test_half_a_second_without_slowing_is_being_carried():
     times, velocities = np.array([0, 0.25, 0.75]), np.tile((1.0, 0, 0), (3, 1))
     path = np.outer(times, (1, 0, 0))
-    assert not Stop(Span(0, 1, 0, 0), times, path, velocities).plausible(0.3, 0.25)
+    assert not is_plausible(Stop(Span(0, 1, 0, 0), times, path, velocities), 0.25)

@@ -285,7 +285,7 @@ def test_damage_from_a_field_rule_on_any_topic(sim, write_profile):
                 shield,
                 sim,
                 lambda status, count=count: (
-                    "nothing heard" not in status.message and value(status, "damage") == count
+                    "nothing heard" not in status.message and value(status, "bumps") == count
                 ),
                 lambda message=message: hazards.publish(message),
             )

@@ -25,6 +25,7 @@ from crl_shield.robot.profile import Mount, Profile
 from crl_shield.sensing.free_space import FreeSpace
 from crl_shield.sensing.marks import Bump, Mark, Marks
 from crl_shield.sensing.motion import Motion
+from crl_shield.sensing.people import People
 from crl_shield.sensing.stream import Stream
 from crl_shield.sensing.surroundings import Surroundings
 from crl_shield.sensing.tracker import LidarTracker, Reference
@@ -43,7 +44,7 @@ TYPES: dict[str, Any] = {
     for kind in (
         Odometry, Scan, Mount, Mark, Span, View, State, Supervisor, StopWatch, Load, Escape,
         Surroundings, Motion, Stream, LidarTracker, Reference, Marks, FreeSpace, Bump, Bumper,
-        Leeway,
+        Leeway, People,
     )
 }  # fmt: skip
 LARGE, LARGEST = 1 << 16, 1 << 26

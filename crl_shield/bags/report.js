@@ -69,6 +69,7 @@ function summarise({ summary, gaps }) {
     driven: `${summary.distance_m} m`,
     long: `${summary.seconds.toFixed(1)} s`,
   };
+  if (summary.most_people) figures["people at once, at most"] = summary.most_people;
   if (summary.reproduced !== null) {
     figures["decisions reproduced"] = `${summary.reproduced} of ${summary.decisions}`;
   }

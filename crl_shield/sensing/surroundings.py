@@ -31,7 +31,7 @@ class Extent(NamedTuple):
     footprint: np.ndarray
     reach: float
     """How far from the base frame a hazard can matter, m."""
-    lasts: float = 1.0
+    lasts: float
     """How long the longest stop takes, s."""
 
 

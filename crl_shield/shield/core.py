@@ -25,7 +25,7 @@ from crl_shield.shield.contacts import explain, within_reach
 from crl_shield.shield.escape import Escape
 from crl_shield.shield.gate import BRAKE, decide
 from crl_shield.shield.learning import Docked, Driven, Evidence, Learner, Lesson, Passed
-from crl_shield.shield.scene import Scene
+from crl_shield.shield.scene import Scene, people_of
 from crl_shield.shield.selector import CREEPING, NearestCommand, Proposals, Selector
 from crl_shield.shield.situation import Situation
 from crl_shield.shield.state import State
@@ -463,6 +463,13 @@ class Shield:
         return (
             Scene.of(self.situation(now), motion.reported(now), command) if motion.history else None
         )
+
+    def people(self, now: float) -> np.ndarray:
+        """The tracked movers, as `Scene.people`."""
+        among, motion = self._state.surroundings.among, self._state.surroundings.motion
+        if not motion.history:
+            return people_of(among[:0])
+        return people_of(around(among, *motion.pose(now), float(now), 0.0))
 
     def findings(self) -> list[Finding]:
         """What is wrong with the sensors or the footprint, each with what settles it."""

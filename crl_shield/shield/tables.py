@@ -12,7 +12,8 @@ from crl_shield.robot.urdf import extents, read_urdf
 from crl_shield.safety import convex
 from crl_shield.safety.check import with_pad
 from crl_shield.safety.footprint import Sweeps, radius_of, sweep
-from crl_shield.safety.tubes import Tubes
+from crl_shield.safety.hazards import CREEP
+from crl_shield.safety.tubes import TICK, Tubes
 from crl_shield.sensing.surroundings import Extent
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.support.errors import InputError
@@ -84,7 +85,8 @@ def compile_tables(
         table.flags.writeable = False
     reach = max(radius_of(padded[:, :, tried]), LEAST_REACH)
     solid = np.vstack([body, load]).astype(np.float32)
-    extent = Extent(solid, sweeps.parts, reach)
+    lasts = TICK * float((sweeps.rim_speeds[tried] > CREEP).sum(axis=1).max())
+    extent = Extent(solid, sweeps.parts, reach, lasts)
     return Tables(barrier, grid, tubes, load, solid, sweeps, padded, radius_of(parts), extent)
 
 

@@ -6,6 +6,7 @@ the guard publishes zeros in its place. `python -m` on this module is the guard'
 """
 
 import json
+import math
 import os
 import select
 import signal
@@ -19,6 +20,7 @@ from typing import Any
 
 import rclpy
 from rclpy.clock import Clock, ClockType
+from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
@@ -33,8 +35,8 @@ periods is for the zeros to reach the base."""
 REPEAT = 2.5
 """Zeros are repeated for this long, s. A kill can disturb DDS for a second, and a new shield takes
 longer than this to start."""
-DISCOVERY = 0.5, 5.0
-"""The least and the most time that the base is given to discover the guard, s."""
+DISCOVERY = 10.0
+"""The longest wait for the shield's listeners to hear the guard too, s."""
 RETRY = 2.0
 """The least time between two starts of the guard, s."""
 
@@ -51,6 +53,7 @@ class Guard:
         self._node = node
         self._job = [guard_name(node.get_name()), node.get_namespace(), topic, stamped, period]
         self._frame, self._moving, self._has_run = "", False, False
+        self._listeners: float = -1
         self.stops = 0
         """How often the guard has stopped the robot because this shield hung."""
         steady = Clock(clock_type=ClockType.STEADY_TIME)
@@ -61,7 +64,7 @@ class Guard:
     def _start(self) -> None:
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._line.setblocking(False)
-        self.ready, self._started = False, time.monotonic()
+        self._running, self._started = False, time.monotonic()
         job = json.dumps([*self._job, self._now(), not self._has_run])
         with theirs:
             self._process = subprocess.Popen(
@@ -74,6 +77,13 @@ class Guard:
 
     def close(self) -> None:
         self._line.close()
+
+    def stand_by(self, listeners: int) -> bool:
+        """Put it on watch, if as many hear it as hear the shield. Discovery can take seconds."""
+        if self._listeners < listeners:
+            return False
+        self._beat()
+        return True
 
     def arm(self, frame: str) -> None:
         """Call it before a moving command is published."""
@@ -98,8 +108,9 @@ class Guard:
     def look(self) -> None:
         """Hear what the guard has to say, and start another if it has ended."""
         with suppress(OSError):
-            while word := self._line.recv(1):
-                self.ready = self._has_run = True
+            while word := self._line.recv(16):
+                self._running = self._has_run = True
+                self._listeners = int(word) if word.isdigit() else math.inf
                 if word == _FIRED:
                     self.stops += 1
                     self._node.get_logger().warning("the shield hung; its guard stopped the robot")
@@ -107,14 +118,14 @@ class Guard:
             return
         if not self._has_run:
             raise ShieldError(f"the guard did not start (exit code {self._process.returncode})")
-        self.ready = False
+        self._running = False
         if time.monotonic() > self._started + RETRY:
             self.close()
             self._start()
 
     def findings(self) -> list[Finding]:
         detail = "the guard has ended, so nothing stops the base if the shield dies"
-        return [] if self.ready else [Finding("no_guard", detail, "it is being started again")]
+        return [] if self._running else [Finding("no_guard", detail, "it is being started again")]
 
 
 class _Watch:
@@ -125,16 +136,15 @@ class _Watch:
         self._moving, self._open = False, True
         self._clock_offset = 0.0
 
-    def connect(self, node: Node, shield_time: float, at_rest: bool) -> None:
-        """Wait for the base to find us. While the shield sends only zeros, rehearse with ours."""
+    def connect(self, shield_time: float) -> None:
+        """Join in the zeros of the start, and say how many hear them, until the first beat."""
         self._clock_offset = shield_time - time.monotonic()
-        least, most = (time.monotonic() + seconds for seconds in DISCOVERY)
-        while not select.select([self._line], [], [], 0.05)[0] and time.monotonic() < most:
-            if at_rest:
-                self._send_zero()
-            listeners = node.get_subscriptions_info_by_topic(self._output.topic_name)
-            if time.monotonic() > least and all(map(common.has_found_us, listeners)):
-                return
+        end = time.monotonic() + DISCOVERY
+        while not select.select([self._line], [], [], 0.05)[0] and time.monotonic() < end:
+            listeners = self._output.get_subscription_count()
+            self._send_zero()
+            if self._output.wait_for_all_acked(Duration(seconds=0.1)):
+                self._say(str(listeners).encode())
 
     def _send_zero(self) -> None:
         now = time.monotonic() + self._clock_offset
@@ -196,7 +206,8 @@ def main() -> None:
     # Let go of the shield's terminal or pipe: whoever started it may wait for that to close.
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
     watch = _Watch(line, output, kind(), period)
-    watch.connect(node, shield_time, at_rest=first)
+    if first:  # a later guard may find the robot moving
+        watch.connect(shield_time)
     watch.run()
     node.destroy_node()
     rclpy.shutdown()

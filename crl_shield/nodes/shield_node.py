@@ -101,8 +101,9 @@ class ShieldNode(LifecycleNode):
         """To be configured: loaded, guarded, and sure of the emergency stop. Or loading failed."""
         if not loading.done() or loading.exception():
             return loading.done()
-        guarded = not self._guard or self._guard.ready
-        return guarded and self._stop.known(self._settings.discovery_time)
+        known = self._stop.known(self._settings.discovery_time)
+        listeners = self._output.get_subscription_count()
+        return known and (not self._guard or self._guard.stand_by(listeners))
 
     def _now(self) -> float:
         return float(self.get_clock().now().nanoseconds * 1e-9)

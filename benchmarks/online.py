@@ -78,7 +78,9 @@ def on_floor(
     profile: Profile, barrier: TubeBarrier, friction: float, episodes: int, seed: int
 ) -> dict[str, float]:
     slick = replace(profile, conditions=replace(profile.conditions, friction=(friction, friction)))
-    result = certify(slick, replace(barrier, robot=slick.identity()), episodes, seed, faults=())
+    result = certify(
+        slick, replace(barrier, robot=slick.identity()), episodes, seed, "mixed", faults=()
+    )
     return {"episodes": episodes, "damage": result.damage, "distance_m": round(result.distance)}
 
 

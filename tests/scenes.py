@@ -27,8 +27,9 @@ def shipped(robot="jackal"):
 
 
 @cache
-def profile_of(robot="jackal", **lidar):
+def profile_of(robot="jackal", people=True, **lidar):
     profile = load_profile(robot)
+    profile = replace(profile, shield=replace(profile.shield, people=people))
     clean = {"noise": 0.0, "dropout": 0.0, "beams": 360, **lidar}
     return replace(profile, lidar=(replace(profile.lidar[0], **clean),))
 

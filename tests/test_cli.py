@@ -39,11 +39,12 @@ def test_certify_prints_one_json_object_and_fails_on_damage():
     assert "chance of damage per episode" in text
 
 
-def test_certify_in_a_real_building(data):
+def test_certify_in_a_real_building(data, write_profile):
+    robot = write_profile(shield={"people": False})
     world = data / "maps/intel/intel.yaml"
     result = json.loads(
         crl_shield(
-            "certify", "jackal", "--episodes", 9, "--search", 0, "--world", world, "--json"
+            "certify", robot, "--episodes", 9, "--search", 0, "--world", world, "--json"
         ).stdout
     )
     assert (result["damage"], result["distance_m"] > 20) == (0, True)
@@ -62,7 +63,9 @@ def test_the_shipped_barrier_is_reproduced_from_its_seed(tmp_path):
 def test_from_a_vendors_urdf_to_a_certified_robot(data, write_profile, tmp_path):
     wheels = {"left": "wheel_left_joint", "right": "wheel_right_joint"}
     urdf = str(data / "urdf/turtlebot3_burger.urdf")
-    profile = write_profile("turtlebot3_burger", name="mine", urdf=urdf, drive=wheels)
+    profile = write_profile(
+        "turtlebot3_burger", name="mine", urdf=urdf, drive=wheels, shield={"people": False}
+    )
     learned = json.loads(crl_shield("learn", profile, "--json", cwd=tmp_path).stdout)
     front_left_back_right = Shield(profile, learned["output"]).tables.solid[0][::32]
     assert front_left_back_right == pytest.approx([0.038, 0.089, 0.102, 0.089], abs=0.004)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from crl_shield import Reason, Shield, TabularBarrier
+from crl_shield import Shield, TabularBarrier
 from crl_shield.bags.audit import Audit
 from crl_shield.bags.bag import Bag
 from crl_shield.barrier.neural import NeuralBarrier
@@ -14,6 +14,7 @@ from crl_shield.calibration.store import Store
 from crl_shield.cmdp.counts import Counts
 from crl_shield.navigation.budgets import load_budgets
 from crl_shield.robot.profile import load_profile
+from crl_shield.safety.hazards import KIND, Kind
 
 FIRST, SECOND = (Path(__file__).parent / "stored" / name for name in ("0.1.0", "0.2.0"))
 
@@ -65,7 +66,11 @@ def test_what_version_1_learned_online_is_kept_from_its_folder_and_from_its_jour
         assert (each.tables.sweeps.regions[0] >= sweeps - 1e-3).all()
         (mark,) = each.latches.marks
         assert (mark[0], each.latches.damage) == (pytest.approx(0.484, abs=0.01), 1)
-    assert audit.shield.filter(rows[-1][0], 0.22, 0.0).reason is Reason.MARKED
+    situation = audit.shield.situation(rows[-1][0])
+    still = situation._replace(hazards=situation.hazards[situation.hazards[:, KIND] < Kind.PERSON])
+    room, culprit = still.room((0.22, 0.0))
+    assert room < 0.05 and still.hazards[culprit, KIND] == Kind.MARKED
+    assert audit.shield.filter(rows[-1][0], 0.22, 0.0).linear < 0.22
 
 
 def test_a_version_2_state():

@@ -54,7 +54,7 @@ class Reporter:
         self._wiring.publish(String(data=json.dumps(description)))
 
     def decision(
-        self, now: float, asked: Command, decision: Decision, trigger: str, contact: bool
+        self, now: float, asked: Command, decision: Decision, trigger: str, shield: "Shield | None"
     ) -> None:
         self.last = decision
         if self._decisions.get_subscription_count():
@@ -65,7 +65,8 @@ class Reporter:
                 "reason": decision.reason.value,
                 "margin": _number(decision.margin),
                 "trigger": trigger,
-                "contact_allowed": contact,
+                "contact_allowed": shield is not None and shield.contact_allowed(now),
+                "people": shield.people(now).round(2).tolist() if shield else [],
             }
             self._decisions.publish(String(data=json.dumps(values)))
 
@@ -152,12 +153,13 @@ class Reporter:
             "envelope": (_sides(scene.needed), colour),
             "obstacles": (scene.hits[:: len(scene.hits) // 200 + 1], (0.9, 0.9, 0.9)),
             "unseen": (scene.hidden[:: len(scene.hidden) // 200 + 1], (0.5, 0.5, 0.9)),
+            "people": (_tracks(scene.people), (0.1, 0.7, 0.9)),
         }
         array = MarkerArray()
         for name, (points, (red, green, blue)) in shapes.items():
             marker = Marker(
                 ns=name,
-                type=Marker.LINE_LIST if name in ("zone", "envelope") else Marker.POINTS,
+                type=Marker.POINTS if name in ("obstacles", "unseen") else Marker.LINE_LIST,
                 color=ColorRGBA(r=red, g=green, b=blue, a=1.0),
                 points=[Point(x=x, y=y) for x, y in place(np.array([scene.pose]), points).tolist()],
             )
@@ -165,6 +167,15 @@ class Reporter:
             marker.scale.x = marker.scale.y = 0.02
             array.markers.append(marker)
         self._markers.publish(array)
+
+
+def _tracks(people: np.ndarray) -> np.ndarray:
+    """The ends of lines: round each track, and along the next second of its way."""
+    rim = np.roll(np.repeat(convex.NORMALS[::8], 2, axis=0), 1, axis=0)
+    lines = [
+        np.vstack([radius * rim, (0, 0), (vx, vy)]) + (x, y) for x, y, vx, vy, radius in people
+    ]
+    return np.vstack([np.empty((0, 2)), *lines])
 
 
 def _sides(regions: np.ndarray) -> np.ndarray:

@@ -299,8 +299,8 @@ class ShieldNode(LifecycleNode):
     def _send(self, now: float, decision: Decision, trigger: str = "timer") -> None:
         if not self._shadowing():
             self._publish(now, decision.linear, decision.angular)
-        contact = self._active and self._shield.contact_allowed(now)
-        self._reporter.decision(now, self._asked, decision, trigger, contact)
+        shield = self._shield if self._active else None
+        self._reporter.decision(now, self._asked, decision, trigger, shield)
         if self._active:
             self._journal.flush()
 

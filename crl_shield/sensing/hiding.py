@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from crl_shield.sensing.surfaces import count_between
-from crl_shield.sensing.views import HOLE, NO_RETURN, SHADED, SILENT, Plain, direction, runs
+from crl_shield.sensing.views import HOLE, NO_RETURN, SILENT, Plain, direction, runs
 
 HALF = 0.15
 """Half the width of the narrowest shadow that hides a person, and of a gap that lets one by, m."""
@@ -72,7 +72,7 @@ def _sight(view: np.ndarray, returned: np.ndarray) -> np.ndarray:
     """How far each direction is seen. A lost return is no gap, and a dead beam is blocked."""
     n, sight = len(view), view.copy()
     for k in range(n):
-        if view[k] == SHADED or (view[k] == SILENT and returned[k] == -np.inf):
+        if view[k] == SILENT and returned[k] == -np.inf:
             sight[k] = _AT_THE_LIDAR
         elif view[k] == SILENT:
             sight[k] = NO_RETURN

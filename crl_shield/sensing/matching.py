@@ -20,9 +20,8 @@ LEAST = 0.006
 """A smaller correction is noise: the mean distance by which it moves points off their walls, m."""
 MOST = 0.7
 """The share of the points that must lie on their walls."""
-AGREES, DISAGREES, UNKNOWN, SLIDES = range(4)
-"""A view that SLIDES agrees, but would also agree if the robot had driven on, as in a corridor."""
-FIRM = 4.0
+AGREES, DISAGREES, UNKNOWN = range(3)
+FIRM = 2.5
 """So many points on a wall across the robot's way show how far it has driven."""
 PRIOR = 1.0
 """Odometry weighs as much as so many points, so it decides along a featureless corridor."""
@@ -56,20 +55,14 @@ def fit(
     now: Plain,
     walls: np.ndarray,
     seen_from: tuple[float, float, float],
-    heading: float,
 ) -> tuple[float, float, float, int]:
     """What to add to the view's x, y and `first` so that it lies on the walls, 0 if in doubt; and
     whether it then AGREES with them.
 
-    `seen_from` are the x, y and `first` of the view that gave the walls, and `heading` is the
-    robot's.
+    `seen_from` are the x, y and `first` of the view that gave the walls.
     """
     view, x, y, first = now
-    chosen = [k for k in range(0, len(view), len(view) // SAMPLES + 1) if is_return(view[k])]
-    points = np.empty((len(chosen), 2))
-    for i, k in enumerate(chosen):
-        angle = first + k * math.tau / len(view)
-        points[i, 0], points[i, 1] = view[k] * math.cos(angle), view[k] * math.sin(angle)
+    points = _samples(view, first)
     shift, before = np.zeros(3), np.zeros(len(points))
     for round_ in range(ROUNDS):
         scale = max(WIDEST * 0.7**round_, TIGHT)
@@ -86,13 +79,34 @@ def fit(
     spoilt = 0
     for i in range(len(points)):
         spoilt += before[i] < TIGHT <= errors[i]
-    firm = _effect(normal, np.array([math.cos(heading), math.sin(heading), 0.0])) >= FIRM
-    agrees = AGREES if firm else SLIDES
     if agreement < MOST or spoilt > 0.1 * paired:
-        return 0.0, 0.0, 0.0, agrees if _agreement(before)[1] >= MOST else DISAGREES
+        return 0.0, 0.0, 0.0, AGREES if _agreement(before)[1] >= MOST else DISAGREES
     if _effect(normal, shift) > paired * LEAST**2:
-        return shift[0], shift[1], shift[2], agrees
-    return 0.0, 0.0, 0.0, agrees
+        return shift[0], shift[1], shift[2], AGREES
+    return 0.0, 0.0, 0.0, AGREES
+
+
+@njit(cache=True)
+def is_held(
+    now: Plain, walls: np.ndarray, seen_from: tuple[float, float, float], way: float
+) -> bool:
+    """Whether the view lies on walls that would show it if the robot had driven along `way`.
+
+    The walls of a corridor would not.
+    """
+    view, x, y, first = now
+    normal, _, _ = _equations(_samples(view, first), x, y, np.zeros(3), walls, seen_from, TIGHT)
+    return _effect(normal, np.array([math.cos(way), math.sin(way), 0.0])) >= FIRM
+
+
+@njit(cache=True)
+def _samples(view: np.ndarray, first: float) -> np.ndarray:
+    chosen = [k for k in range(0, len(view), len(view) // SAMPLES + 1) if is_return(view[k])]
+    points = np.empty((len(chosen), 2))
+    for i, k in enumerate(chosen):
+        angle = first + k * math.tau / len(view)
+        points[i, 0], points[i, 1] = view[k] * math.cos(angle), view[k] * math.sin(angle)
+    return points
 
 
 @njit(cache=True)

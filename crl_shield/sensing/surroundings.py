@@ -140,11 +140,11 @@ class Surroundings:
         horizons = Horizons(tracked, watched, watched + FORESIGHT * top_speed)
         if (forgotten := lidar.take(now, motion, own, cells, horizons)) is None:
             return False
-        if lidar.unreported > 1:
+        if lidar.unreported + lidar.unproven > 1:
             # A robot that is carried or pushed is not stuck.
             self.stuck |= any(motion.unanswered(lidar.viewed - 1, lidar.viewed + FRESH))
             self.was_stuck |= self.stuck
-            lidar.unreported = 0.0
+            lidar.unreported = lidar.unproven = 0.0
         base = motion.pose(now)
         solid = np.concatenate(
             [

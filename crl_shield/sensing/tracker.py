@@ -30,6 +30,8 @@ SECOND_LOOK = 0.85
 """How far the robot may drive between a post coming into sight and being believed, m."""
 STUCK = 0.05
 """Odometry is stuck if it stays the same while scans show the robot driving this far, m."""
+UNPROVEN = 0.08
+"""Or if the robot is told to drive this far into a blind sector, and no scan shows otherwise, m."""
 NO_VIEW = View(np.empty(0), 0.0, 0.0, 0.0)
 
 
@@ -87,6 +89,8 @@ class LidarTracker:
     """The last view did not fit the one before, so what it shows may only seem new."""
     unreported: float = 0.0
     """The motion that odometry has missed, as a share of what shows it to be stuck."""
+    unproven: float = 0.0
+    """Likewise, the motion that it may have missed while no scan could tell."""
     people: People = field(default_factory=People)
 
     def __post_init__(self) -> None:
@@ -267,13 +271,10 @@ class LidarTracker:
 
     def _fitted(self, ranges: np.ndarray, mount: Pose, time: float, motion: Motion) -> View:
         """The view in the steady frame. If it does not lie on the reference, the robot slipped."""
-        base, reference = motion.pose(time), self.reference
-        view = View(ranges, *compose(base, mount))
+        view, reference = View(ranges, *compose(motion.pose(time), mount)), self.reference
         fitted, moved = matching.UNKNOWN, 0.0
         if reference and 0 < time - reference.time < 4 * REFERENCE_LASTS:
-            dx, dy, turn, fitted = matching.fit(
-                tuple(view), reference.walls, reference.seen_from, base[2]
-            )
+            dx, dy, turn, fitted = matching.fit(tuple(view), reference.walls, reference.seen_from)
             if moved := math.hypot(dx, dy) + abs(turn) / 2:
                 view = View(ranges, view.x + dx, view.y + dy, view.first + turn)
                 pose = compose(view[1:], relative(mount, (0.0, 0.0, 0.0)))
@@ -281,7 +282,7 @@ class LidarTracker:
                 motion.correct(time, pose, seconds, 1.5 * self.stream.gap)
                 reference.agreed = time
         self.lost = fitted == matching.DISAGREES
-        self._watch_odometry(time, moved, fitted == matching.AGREES, motion)
+        self._watch_odometry(view, time, moved, motion)
         if not (
             reference
             and math.dist(view[1:3], reference.seen_from[:2]) < REFERENCE_LASTS
@@ -292,22 +293,25 @@ class LidarTracker:
             self.reference = Reference(walls, view[1:], time, motion.travelled, time)
         return view
 
-    def _watch_odometry(self, time: float, moved: float, firm: bool, motion: Motion) -> None:
+    def _watch_odometry(self, view: View, time: float, moved: float, motion: Motion) -> None:
         """Add up the motion that odometry has not reported: what the fit has `moved` the robot by,
         or what it was told to drive, where the scene cannot tell and memory has to guard it."""
         if motion.changed_at > self.viewed:
-            self.unreported = 0.0
+            self.unreported = self.unproven = 0.0
             return
         self.unreported += min(moved / STUCK, 0.6)  # one scan alone may have been fooled by a door
-        if not firm:
-            until = min(time, motion.history[-1][0]) + FRESH
-            behind, ahead, turned = motion.unanswered(self.viewed, until)
-            if self._remembers_too_close():
-                self.unreported += (behind + ahead + motion.radius * turned) / MOVED
-            else:
-                heading = motion.pose(time)[2]
-                for driven, way in (ahead, heading), (behind, heading + math.pi):
-                    self.unreported += driven / STUCK if driven and self._is_blind(way) else 0.0
+        until, old = min(time, motion.history[-1][0]) + FRESH, self.reference
+        behind, ahead, turned = motion.unanswered(self.viewed, until)
+        if not (behind or ahead or turned):
+            return
+        heading = motion.pose(time)[2]
+        if old and matching.is_held(tuple(view), old.walls, old.seen_from, heading):
+            self.unproven = 0.0
+        elif self._remembers_too_close():
+            self.unproven += (behind + ahead + motion.radius * turned) / MOVED
+        else:
+            for driven, way in (ahead, heading), (behind, heading + math.pi):
+                self.unproven += driven / UNPROVEN if driven and self._is_blind(way) else 0.0
 
     def _is_blind(self, way: float) -> bool:
         """Whether some directions within 45° of this one show nothing."""

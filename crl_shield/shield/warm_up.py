@@ -35,6 +35,7 @@ def _rarely_used() -> None:
     view, points = (np.ones(100), *ORIGIN), np.ones((1, 2))
     views.straighten(view[0], np.zeros(100, np.int32), 0.0, np.zeros((5, 3)), 100)
     views.runs(view[0] > 0)
-    matching.fit(view, matching.walls_of(*view), ORIGIN, 0.0)
+    matching.fit(view, matching.walls_of(*view), ORIGIN)
+    matching.is_held(view, matching.walls_of(*view), ORIGIN, 0.0)
     averaging.explained(points, 0.0, 0.0, 0.01, *averaging.average(points, 0.0, 0.0, 0.01))
     Tubes.at_rest(1).overruns(np.zeros(1, np.int64), np.zeros((2, 3)), 1.0)

@@ -13,7 +13,9 @@ import numpy as np
 import pytest
 import yaml
 from bagging import repeated, slippery_log
+from barn import without_people
 from online import on_floor
+from real_logs import decisions
 
 from crl_shield import Shield
 from crl_shield.bags import timeline
@@ -151,14 +153,27 @@ def test_real_scans_alone_are_a_robot_at_rest(data, cli, name, scans):
     assert any("at rest" in note for note in result["assumptions"])
 
 
-def test_the_real_robots_bags(data, cli):
+def test_a_robot_that_stands_among_real_walkers_has_no_stuck_odometry(data):
+    found = decisions(data / "bags/robots/hokuyo/people_walking.bag")
+    assert not any(decision.reason.is_fault for _, _, decision in found)
+
+
+def test_real_walkers_are_tracked_and_a_real_room_is_not(data, cli):
     folder = data / "bags/robots"
-    neato = cli("audit", folder / "neato/person_follower_demo.bag", "--robot", "turtlebot4")
+    walking = cli("audit", folder / "hokuyo/people_walking.bag")
+    assert walking["scans_with_people"] > 0.9 * walking["scans"] and walking["most_people"] < 9
+    for name in "neato/test_drive.bag", "neato_ros2/drive_square":
+        room = cli("audit", folder / name, "--robot", "turtlebot4")
+        assert room["scans_with_people"] < 0.05 * room["scans"]
+
+
+def test_the_real_robots_bags(data, cli, write_profile):
+    folder, robot = data / "bags/robots", write_profile("turtlebot4", shield={"people": False})
+    neato = cli("audit", folder / "neato/person_follower_demo.bag", "--robot", robot)
     assert neato["commands"] == 851 and 0 < neato["reasons"]["obstacle"] < 100
     assert "x = -0.102 m" in neato["assumptions"][1]
-    burger = cli(
-        "audit", folder / "turtlebot3_lds01/wall_follower_demo.bag", "--robot", "turtlebot3_burger"
-    )
+    robot = write_profile("turtlebot3_burger", shield={"people": False})
+    burger = cli("audit", folder / "turtlebot3_lds01/wall_follower_demo.bag", "--robot", robot)
     doubts = sum(burger["reasons"].get(reason, 0) for reason in ("dead_sector", "vanished"))
     assert (burger["commands"], burger["complete"]) == (243, True)
     assert burger["interventions"] - doubts < 25 and doubts < 40
@@ -266,7 +281,8 @@ def test_a_log_of_a_slippery_floor_tightens_the_barrier(tmp_path, cli):
     for new, old in zip(tightened.tubes(), shield.barrier.tubes(), strict=True):
         assert (new >= old).all()
     before, after = (
-        on_floor(shield.profile, each, 0.2, 24, 0) for each in (shield.barrier, tightened)
+        on_floor(without_people(shield.profile), each, 0.2, 24, 0)
+        for each in (shield.barrier, tightened)
     )
     assert before["damage"] > after["damage"] == 0 and after["distance_m"] > 50
     assert "pass --force" in cli("learn", "jackal", "--from-bag", tmp_path / "slick")

@@ -262,7 +262,7 @@ def test_a_bump_beside_a_chair_lapses_sooner_than_one_beside_a_wall():
 @pytest.mark.parametrize("learned", ["overhang", "lag"])
 def test_a_robot_that_is_wedged_in_by_what_it_has_learned_creeps_out(robot, learned):
     """It faces a wall, and has come in between two posts."""
-    barrier, profile = shipped(robot).copy(), profile_of(robot)
+    barrier, profile = shipped(robot).copy(), profile_of(robot, people=False)
     getattr(barrier, learned)[:] = {"overhang": 0.2, "lag": 2.0}[learned]
     scene = Scene(profile=profile, barrier=barrier)
     front, left, back, _ = scene.shield.tables.solid[0, :: convex.LEFT].tolist()

@@ -79,7 +79,7 @@ def test_whatever_is_sent_can_stop_with_its_pad(posts, v, w, now_v, now_w):
     ],
 )
 def test_no_command_that_would_pass_is_nearer_than_the_replacement(things, asked):
-    scene = Scene(*things)
+    scene = Scene(*things, profile=profile_of(people=False))
     sent = scene.afresh(*asked)
     assert sent.reason is Reason.OBSTACLE
     assert scene.afresh(*sent[:2]).reason is Reason.SAFE

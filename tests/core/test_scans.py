@@ -17,7 +17,7 @@ from crl_shield.sensing.views import MAX_BEAMS, well_formed
 from crl_shield.sim.world import box, cylinder
 
 THINGS = [box(0.9, 0.1, 0.2, 0.9), cylinder(-0.75, -0.05, 0.15)]
-OPEN = profile_of(open_field=True)
+OPEN = profile_of(open_field=True, people=False)
 COMMANDS = [(2.0, 0.0), (-2.0, 0.0), (0.2, 0.5)]
 
 
@@ -121,7 +121,9 @@ def test_a_return_at_the_maximum_range_is_a_return():
 
 
 def test_it_does_not_drive_faster_than_it_can_see():
-    scene = Scene(cylinder(0, 0.7, 0.05), profile=profile_of(range_max=0.9, open_field=True))
+    scene = Scene(
+        cylinder(0, 0.7, 0.05), profile=profile_of(range_max=0.9, open_field=True, people=False)
+    )
     assert 0.5 < scene.sense().ask(2.0).linear < 1.5
     assert scene.ask(2.0).reason is Reason.UNSEEN
 
@@ -188,14 +190,14 @@ def test_it_stays_occupied_through_a_reset_of_odometry_and_of_the_clock():
 
 
 def test_a_surface_without_returns_stays_an_obstacle_and_then_a_doubt():
-    scene = Scene(wall(0.3), hall=[wall(5, math.pi)]).sense()
+    scene = Scene(wall(0.3), hall=[wall(5, math.pi)], profile=profile_of(people=False)).sense()
     scene.place()
     reasons = [scene.sense().ask(2.0).reason for _ in range(VANISHED)]
     assert reasons == [Reason.OBSTACLE] * (VANISHED - 1) + [Reason.VANISHED]
 
 
 def test_unseen_is_not_free_but_where_it_has_been_is():
-    scene = Scene(profile=profile_of("jackal_front_lidar"))
+    scene = Scene(profile=profile_of("jackal_front_lidar", people=False))
     scene.pose = (-0.3, 0.2, 2.0)
     sent = scene.sense().ask(-0.5)
     assert sent.reason is Reason.UNSEEN and sent.linear >= -0.1
@@ -222,7 +224,7 @@ def test_creeping_does_not_win_any_unseen_ground():
 
 
 def test_what_was_seen_survives_a_larger_barrier():
-    scene = Scene(profile=profile_of("jackal_front_lidar"))
+    scene = Scene(profile=profile_of("jackal_front_lidar", people=False))
     scene.pose = (-1.5, -0.2, 0.0)
     scene.sense().roll(2.0, 0, 0.5).roll(0, 0, 0.1)
     larger = scene.shield.barrier.copy()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from approach import Approach, Tuning
-from barn import Runner, load_courses
+from barn import Runner, load_courses, without_people
 from online import hold, on_floor, practise_stops, ram_glass
 from scenes import shipped
 
@@ -31,6 +31,7 @@ from crl_shield.support.errors import InputError
 from crl_shield.support.resources import built_in_robots
 
 JACKAL = load_profile("jackal")
+ALONE = without_people(JACKAL)
 
 
 @cache
@@ -159,16 +160,23 @@ def test_a_urdf_that_cannot_be_simulated_is_refused(write_profile, tmp_path, old
 
 @pytest.mark.parametrize("robot", built_in_robots())
 def test_hostile_drivers_do_no_damage_and_still_get_somewhere(robot):
-    profile = load_profile(robot)
+    profile = without_people(load_profile(robot))
     result = certify(profile, shipped(robot), 45, seed=11, faults=())
     assert result.damage == 0
     assert result.distance / 450 > 0.2 * profile.limits.linear
     assert {episode.job.driver for episode in result.episodes} == {"random", "flat_out", "seeking"}
 
 
+@pytest.mark.parametrize("robot", built_in_robots())
+def test_the_same_with_people_about(robot):
+    profile = load_profile(robot)
+    result = certify(profile, shipped(robot), 12, seed=11, faults=(), where=RunOptions(1))
+    assert result.damage == 0 and result.distance / 120 > 0.08 * profile.limits.linear
+
+
 def test_an_emptied_barrier_is_found_out_whatever_the_workers():
     results = [
-        certify(JACKAL, shipped().shrunk(1), 9, 11, faults=(), trials=1, where=RunOptions(n))
+        certify(ALONE, shipped().shrunk(1), 9, 11, faults=(), trials=1, where=RunOptions(n))
         for n in (1, 2)
     ]
     assert results[0] == results[1]
@@ -195,7 +203,7 @@ def test_a_slick_floor_is_learned_without_a_crash():
     with Simulator(JACKAL) as sim:
         practise_stops(sim, shield, 0.2, seed=3, stops=10)
     before, after = (
-        on_floor(JACKAL, barrier, 0.2, 45, 3) for barrier in (shipped(), shield.barrier)
+        on_floor(ALONE, barrier, 0.2, 45, 3) for barrier in (shipped(), shield.barrier)
     )
     assert before["damage"] > after["damage"] == 0
     assert after["distance_m"] > 130

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import yaml
+from barn import without_people
 from specks import laps
 
 from crl_shield import Reason, Shield
@@ -175,7 +176,7 @@ def test_the_scans_correct_what_encoders_get_wrong():
 @pytest.mark.parametrize("number", [331, 2506])
 def test_the_map_does_not_vouch_for_a_wide_dead_sector(number):
     """A filtered lidar and slipping encoders, flat out at what has slid into the sector."""
-    profile = load_profile("jackal")
+    profile = without_people(load_profile("jackal"))
     examiner = Examiner(profile, load_barrier(profile, None), "mixed", 6003, ALL_FAULTS)
     episode = examiner.run(Job(number))
     assert not episode.damaged and episode.distance > 0.3
@@ -187,7 +188,7 @@ def test_the_map_does_not_vouch_for_a_wide_dead_sector(number):
 )
 def test_a_pose_that_no_scan_has_borne_out_is_not_trusted(robot, number):
     """Spinning wheels with late scans; and stuck odometry with a half-dead lidar."""
-    profile = load_profile(robot)
+    profile = without_people(load_profile(robot))
     examiner = Examiner(profile, load_barrier(profile, None), "mixed", 6004, ALL_FAULTS)
     episode = examiner.run(Job(number))
     assert not episode.damaged and episode.distance > 0.3

@@ -8,8 +8,8 @@ from numba import njit
 SPEED_STEPS = (0.025, 0.05, 0.1, 0.15, 0.2, 0.275, 0.35, 0.45, 0.55, 0.65, 0.75, 0.875, 1.0)
 TURN_STEPS = (0.03, 0.06, 0.125, 0.2, 0.3, 0.425, 0.6, 0.8, 1.0)
 """The grid, as shares of the limits. It goes both ways, and through zero."""
-OVERSHOOT = 1.1
-"""A base may run this much faster than its command."""
+OVERSHOOT, TURN_OVERSHOOT = 1.1, 1.4
+"""A base may drive and turn this much faster than its command. Skid steering turns in jerks."""
 SKID = -1
 """The last row, for every stop that begins with the robot sliding sideways."""
 
@@ -106,7 +106,7 @@ def cells_around(values: np.ndarray, low: float, high: float) -> tuple[int, int]
 @njit(cache=True)
 def rim_speed(v: float, w: float, radius: float) -> float:
     """The most that a point `radius` m from the base frame does under a command, m/s."""
-    return OVERSHOOT * (abs(v) + radius * abs(w))
+    return OVERSHOOT * abs(v) + TURN_OVERSHOOT * radius * abs(w)
 
 
 def usual_slip(top_speed: float, radius: float, turn_rate: float) -> float:

@@ -173,7 +173,8 @@ def _tracks(people: np.ndarray) -> np.ndarray:
     """The ends of lines: round each track, and along the next second of its way."""
     rim = np.roll(np.repeat(convex.NORMALS[::8], 2, axis=0), 1, axis=0)
     lines = [
-        np.vstack([radius * rim, (0, 0), (vx, vy)]) + (x, y) for x, y, vx, vy, radius in people
+        np.vstack([radius * rim, (0, 0), (vx, vy)]) + np.array([x, y])
+        for x, y, vx, vy, radius in people
     ]
     return np.vstack([np.empty((0, 2)), *lines])
 

@@ -11,7 +11,7 @@ from crl_shield.safety import hazards
 from crl_shield.safety.hazards import CREEP, Kind
 from crl_shield.sensing import hiding, pieces, standing, tracks
 from crl_shield.sensing.free_space import Cells
-from crl_shield.sensing.views import BLIND, Plain, View, direction
+from crl_shield.sensing.views import BLIND, SILENT, Plain, View, direction
 
 TOP_SPEED, ACCELERATION = 2.0, 1.5
 """What the promise allows a person, in m/s and in m/s² for speeding up and turning together."""
@@ -22,6 +22,9 @@ BODY = 0.25
 UNNOTICED = 1.0, 0.45
 """How fast someone may be before they are seen to move: if they have only just come into view,
 and if they have stood, m/s."""
+ASTRIDE = np.array([way * complex(1, aside) for way in (1, -1) for aside in (0, 0.5, -0.5)])
+"""Places across the way ahead and behind, as shares of the robot's reach. Those to the side count
+only for beams that do not work: a narrow field of view never holds them."""
 REMEMBERED, APART = 8, 0.15
 """The number of earlier views that are kept, and the least time between two, s."""
 
@@ -87,9 +90,7 @@ def not_seen_by(now: Plain, found: np.ndarray) -> np.ndarray:
     for i in np.flatnonzero(found[:, hazards.KIND] == Kind.BLIND_CORNER.value):
         dx, dy = found[i, hazards.X] - x, found[i, hazards.Y] - y
         ray = view[round(direction(dx, dy, first, len(view)))]
-        kept[i] = (
-            ray < math.hypot(dx, dy) + hiding.HALF if found[i, hazards.SPREAD] else ray == BLIND
-        )
+        kept[i] = ray < math.hypot(dx, dy) + hiding.HALF if found[i, hazards.SPREAD] else ray < 0
     return found[kept]
 
 
@@ -135,11 +136,12 @@ def _walkers(followed: np.ndarray) -> np.ndarray:
 def _with_hidden(
     in_view: np.ndarray, places: np.ndarray, now: Plain, base: Pose, away: float, time: float
 ) -> np.ndarray:
-    rows, count = np.zeros((len(places) + 2, hazards.COLUMNS)), 0
+    rows, count = np.zeros((len(places) + len(ASTRIDE), hazards.COLUMNS)), 0
     # Someone may have stepped into blind space that the map has as free, so it is entered gently.
-    for along in (away, -away):
-        x, y = base[0] + along * math.cos(base[2]), base[1] + along * math.sin(base[2])
-        if now[0][round(direction(x - now[1], y - now[2], now[3], len(now[0])))] == BLIND:
+    for offset in away * np.exp(1j * base[2]) * ASTRIDE:
+        x, y = base[0] + offset.real, base[1] + offset.imag
+        ray = now[0][round(direction(x - now[1], y - now[2], now[3], len(now[0])))]
+        if ray == SILENT or (ray == BLIND and abs(offset) < 1.01 * away):
             _disc(rows[count], x, y, 0.0, Kind.BLIND_CORNER, GENTLE, time)
             count += 1
     for x, y, run_up in places:

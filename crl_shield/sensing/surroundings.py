@@ -140,7 +140,7 @@ class Surroundings:
         horizons = Horizons(tracked, watched, watched + FORESIGHT * top_speed)
         if (forgotten := lidar.take(now, motion, own, cells, horizons)) is None:
             return False
-        if lidar.unreported + lidar.unproven > 1:
+        if max(lidar.unreported, lidar.unproven) > 1:
             # A robot that is carried or pushed is not stuck.
             self.stuck |= any(motion.unanswered(lidar.viewed - 1, lidar.viewed + FRESH))
             self.was_stuck |= self.stuck

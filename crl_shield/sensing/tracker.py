@@ -32,6 +32,8 @@ STUCK = 0.05
 """Odometry is stuck if it stays the same while scans show the robot driving this far, m."""
 UNPROVEN = 0.08
 """Or if the robot is told to drive this far into a blind sector, and no scan shows otherwise, m."""
+CREDIT = 5.0
+"""Scans that show it to stand allow up to so many times that distance more."""
 NO_VIEW = View(np.empty(0), 0.0, 0.0, 0.0)
 
 
@@ -306,9 +308,12 @@ class LidarTracker:
             return
         heading = motion.pose(time)[2]
         if old and matching.is_held(tuple(view), old.walls, old.seen_from, heading):
-            self.unproven = 0.0
+            # A robot that is seen not to obey is still believed while someone blocks the view.
+            self.unproven = max(min(self.unproven, 0.0) - (behind + ahead) / UNPROVEN, -CREDIT)
         elif self._remembers_too_close():
-            self.unproven += (behind + ahead + motion.radius * turned) / MOVED
+            self.unproven = (
+                max(self.unproven, 0.0) + (behind + ahead + motion.radius * turned) / MOVED
+            )
         else:
             for driven, way in (ahead, heading), (behind, heading + math.pi):
                 self.unproven += driven / UNPROVEN if driven and self._is_blind(way) else 0.0

@@ -19,7 +19,7 @@ it last moved; the views that had it in space that was free; and how sure it is.
 SUSPECTED, GLIMPSED, MOVING, WALKED = range(4)
 """Its place may have been free; this view has it where it was free; it is proven to move; and it
 has come so far that it stays a person when it stops."""
-PROOF, WALK = 0.2, 0.4
+PROOF, WALK = 0.15, 0.4
 """The distances from its start that make a track MOVING and WALKED, m."""
 STRIDE = 0.65
 """The farthest apart that one person's legs are, m."""
@@ -146,14 +146,15 @@ def _note(track: np.ndarray, pieces: np.ndarray, time: float) -> None:
         away = math.hypot(each[piece.X] - track[X], each[piece.Y] - track[Y])
         track[RADIUS] = max(track[RADIUS], away + each[piece.RADIUS])
     new = pieces[:, piece.PAST].max() == piece.NEW
-    walks = track[VIEWS] > 3 and math.hypot(track[VX], track[VY]) > STANDING
-    come = math.hypot(track[X] - track[START_X], track[Y] - track[START_Y]) * walks
+    come = math.hypot(track[X] - track[START_X], track[Y] - track[START_Y])
     if pieces[:, piece.PAST].max() >= piece.PERHAPS_NEW:
         track[STIRRED], track[PROOFS] = time, track[PROOFS] + 1
-    steady = track[PROOFS] > max(3, 0.5 * track[VIEWS])
-    if steady and come > WALK:
+    # Errors put still things into free space too, but do not carry them along.
+    goes = math.hypot(track[VX], track[VY]) > STANDING and track[PROOFS] > 0.5 * track[VIEWS]
+    alone = new and pieces[:, piece.ALONE].any()
+    if goes and come > WALK and track[PROOFS] > 4:
         track[STAGE] = WALKED
-    elif (steady and come > PROOF) or (new and track[PROOFS] > 1 and pieces[:, piece.ALONE].any()):
+    elif goes and come > PROOF and track[PROOFS] > (2 if alone else 3):
         track[STAGE] = max(track[STAGE], MOVING)
     elif track[STAGE] < MOVING:
         track[STAGE] = GLIMPSED if new else SUSPECTED

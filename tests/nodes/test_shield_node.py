@@ -64,6 +64,7 @@ def test_it_passes_filters_reports_and_stops_on_shutdown(sim):
         assert "nothing heard on damage" in status.message
         shapes = {marker.ns: marker for marker in markers[-1].markers}
         assert shapes["envelope"].header.frame_id == "odom"
+        assert not shapes["people"].points and shield.decisions[-1]["people"] == []
         noses = [max(point.x for point in shapes[name].points) for name in ("zone", "envelope")]
         assert noses[0] + 0.009 < noses[1]
 

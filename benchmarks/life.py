@@ -10,6 +10,7 @@ import argparse
 import itertools
 import json
 import math
+import sys
 from collections import Counter
 
 import numpy as np
@@ -174,8 +175,9 @@ class Life:
             depth, gap = self.rng.uniform(0.15, 0.3), 0.1
             self.change(box(*wall, 2 * depth, 2 * depth, glass=True))
         sim, short = self.sim, self.nose + gap
-        if foot:  # its errand is over once it has bumped into someone
-            self.run(lambda: self.towards(wall, self.limits.linear), STUCK, lambda: sim.damage)
+        if foot:  # it gives up if it bumps into someone, or a mark is in the way
+            seconds = 4 + 2.5 / self.limits.linear
+            self.run(lambda: self.towards(wall, self.limits.linear), seconds, lambda: sim.damage)
             self.wait(2)
             self.change()
         else:
@@ -222,6 +224,7 @@ class Life:
             if self.seconds > (days + 1) * DAY:
                 days += 1
                 self.dock(allowed=days % 2 == 0)
+                print(f"day {days}: {self.distance / self.seconds:.3f} m/s", file=sys.stderr)
         kept, latches = self.shield.kept, self.shield.latches
         return {
             "hours": round(self.seconds / 3600, 2),

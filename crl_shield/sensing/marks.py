@@ -21,6 +21,8 @@ LOCATED = 0.15
 """The error that is allowed for a localiser, m."""
 PATIENCE, FIRMER = 120.0, 10.0
 """A mark turns soft when it has held the robot up for PATIENCE s, times FIRMER per further hit."""
+AT_HAND = 0.2
+"""A mark within this distance of the robot may be what holds it up, m."""
 NEARBY = 1.5
 """The robot is still waiting while it stays within this distance, m."""
 IN_VIEW, GONE = 0.9, 0.15
@@ -42,7 +44,7 @@ class Mark(NamedTuple):
     driven: float = 0.0
     """Since its place was last known, m."""
     hits: int = 1
-    """0 for a dock."""
+    """0 if it stays soft: a dock, or a mark that was waited out and then not touched."""
     on_map: Pose | None = None
     """Its x, y and yaw in the map's frame, if the robot has been localised."""
     beside: tuple[float, float] | None = None
@@ -163,9 +165,11 @@ class Marks:
             self.marks = [mark._replace(driven=mark.driven + self.distance) for mark in self.marks]
             self.distance = 0.0
 
-    def held_up(self, pose: Pose, seconds: float) -> None:
-        """A mark has kept the robot from moving."""
-        self.waited, self.waits_at = self.waited + seconds, self.waits_at or pose
+    def held_up(self, pose: Pose, radius: float, seconds: float) -> None:
+        """The robot may not move as asked. That counts as waiting if a mark is at hand, whatever
+        the decision names: a wall just behind a mark is the deeper obstacle to a fast command."""
+        if (np.hypot(*(self.hazards[:, :2] - pose[:2]).T) < radius + AT_HAND).any():
+            self.waited, self.waits_at = self.waited + seconds, self.waits_at or pose
 
     def watch_bump(self, now: float, pose: Pose, body: np.ndarray, resting: bool) -> Bump | None:
         """Follow up the last bump. Returns it if it has turned out to be a docking."""
@@ -185,6 +189,10 @@ class Marks:
     def follow(self, pose: Pose, body: np.ndarray, seen: np.ndarray, horizon: float) -> None:
         """Bring `hazards` up to date for a robot at `pose`, among the `seen` hazards."""
         if self.waits_at and math.dist(pose[:2], self.waits_at[:2]) > NEARBY:
+            self.marks = [
+                mark._replace(hits=0) if self._waited_out(mark, self.waits_at) else mark
+                for mark in self.marks
+            ]
             self.waited, self.waits_at = 0.0, None
         spacing, drift = self.profile.shield.margin / 2, self.profile.odometry.drift
         hazards = [np.empty((0, COLUMNS))]
@@ -216,8 +224,13 @@ class Marks:
             near = np.hypot(seen[:, 0] - x, seen[:, 1] - y) < GONE + error
             if math.dist(pose[:2], (x, y)) < IN_VIEW and Kind.OBSTACLE not in seen[near, KIND]:
                 return True
+        return self._waited_out(mark, pose)
+
+    def _waited_out(self, mark: Mark, pose: Pose) -> bool:
         patience = PATIENCE * FIRMER ** min(mark.hits - 1, 9)
-        return self.waited >= patience and math.dist(pose[:2], mark[:2]) < NEARBY + mark.half_width
+        return (
+            self.waited >= patience and math.dist(pose[:2], mark[:2]) < NEARBY / 2 + mark.half_width
+        )
 
 
 def _same(old: Mark, new: Mark, error: float) -> bool:

@@ -414,8 +414,8 @@ class Shield:
         """Nothing that has been learned may hold the robot up for good."""
         state, around = self._state, self._state.surroundings
         seconds, state.decided = min(now - state.decided, self.profile.shield.hold), now
-        if decision.reason is Reason.MARKED and any(asked):
-            around.marks.held_up(around.motion.pose(now), max(seconds, 0.0))
+        if around.marks.marks and decision[:2] != asked and decision.reason is not Reason.LIMITED:
+            around.marks.held_up(around.motion.pose(now), self.tables.radius, max(seconds, 0.0))
         if any(decision[:2]) or not any(asked):
             state.leeway.wedged_since = math.inf
         elif not state.leeway.granted and leeway.costs_room(self.tables.barrier):

@@ -161,7 +161,7 @@ def test_a_mark_beside_a_leg_can_be_crept_through_once_the_leg_has_gone(leaves):
 
 def wait_at_the_mark(scene, seconds):
     state = scene.shield.snapshot()
-    state.surroundings.marks.held_up(state.surroundings.motion.pose(scene.now), seconds)
+    state.surroundings.marks.held_up(state.surroundings.motion.pose(scene.now), 0.34, seconds)
     scene.shield.restore(state)
     return obey(scene, (0.5, 0), 0.6)
 
@@ -175,6 +175,18 @@ def test_a_mark_that_blocks_the_way_is_tried_at_a_creep_and_a_touch_makes_it_fir
     assert ([mark.hits for mark in latches.marks], latches.damage) == ([2], 1)
     assert wait_at_the_mark(scene, 9 * PATIENCE).linear == 0
     assert wait_at_the_mark(scene, PATIENCE).linear > 0
+
+
+def test_a_mark_before_a_wall_is_waited_out_too_and_stays_soft_if_nothing_is_touched():
+    scene = bump(Scene(wall(0.28)), 0.2)
+    assert wait_at_the_mark(scene, PATIENCE - 2).linear == 0
+    assert scene.ask(2.0)[:3] == (0, 0, Reason.OBSTACLE)
+    obey(scene, (2.0, 0), 3)
+    assert 0 < scene.pose[0] < 0.1
+    obey(scene, (-1, 0), 5)
+    assert [mark.hits for mark in scene.shield.latches.marks] == [0]
+    obey(scene, (1, 0), 9)
+    assert scene.pose[0] > 0.2
 
 
 def test_waiting_at_glass_counts_afresh_on_each_visit():

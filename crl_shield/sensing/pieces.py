@@ -120,11 +120,11 @@ def _width(points: np.ndarray, start: int, end: int, step: float) -> float:
 
 @njit(cache=True, inline="always")
 def _is_edge(view: np.ndarray, k: int, side: int) -> bool:
-    """Whether the rays on this side of direction k go farther."""
+    """Whether the rays on this side of direction k go farther, for all that is known."""
     for j in range(1, HOLE + 2):
         other = view[(k + side * j) % len(view)]
         if other != NO_RETURN and other != SILENT:
-            return bool(other > view[k] + STEP)
+            return bool(other > view[k] + STEP or other < 0)
     return True
 
 

@@ -136,6 +136,8 @@ def _measure(track: np.ndarray, pieces: np.ndarray, time: float) -> None:
     track[X], track[Y] = to_x + gain * (x - to_x), to_y + gain * (y - to_y)
     track[VX], track[VY] = track[VX] + pull * (x - to_x), track[VY] + pull * (y - to_y)
     track[XX], track[XV], track[VV] = xx * (1 - gain), xv * (1 - gain), vv - pull * xv
+    # A surprise may be a turn, or someone else's leg. Either way the velocity is less sure.
+    track[VV] += pull**2 * max((x - to_x) ** 2 + (y - to_y) ** 2 - 2 * (xx + variance), 0.0)
     _note(track, pieces, time)
 
 

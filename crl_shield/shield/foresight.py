@@ -27,25 +27,25 @@ from crl_shield.safety.hazards import (
     Y,
 )
 from crl_shield.safety.tubes import TICK
-from crl_shield.sensing.people import GENTLE
+from crl_shield.sensing.people import BODY, GENTLE
 
 STEP, STEPS = 0.3, 9
 """The time between two looks ahead in s, and their number."""
-LEAD = 0.22
+LEAD = 0.17
 """A command must still pass so much later, or the robot would have to brake hard then, s."""
-SPARE = 0.07
+SPARE = 0.05
 """The room that is left for a track's velocity to change from scan to scan, m."""
-SWERVES = (0.0, 0.2, -0.2, 0.4, -0.4, 0.7, -0.7)
+SWERVES = (0.0, 0.25, -0.25, 0.55, -0.55, 1.0, -1.0)
 """The headings that are tried, beside the one that the command turns to, rad."""
-SHARES = (1.0, 0.7, 0.4)
+SHARES = (1.0, 0.6, 0.25)
 """The top speeds that are tried, as shares of the command's."""
 AIMING = 0.5
 """A controller is taken to turn at the rate that would reach its heading in this time, s."""
 TURNING, SPEEDING = 1.4, 2.3
 """How fast a swerve turns at most in rad/s, and how fast the robot speeds up in m/s²."""
-SWERVE, JERK, HALT = 0.15, 0.08, 0.2
+SWERVE, JERK, HALT, TOUCH = 0.15, 0.08, 0.2, 1.0
 """The metres of progress that it is worth to spare a swerve of 1 rad; a drop in speed of 1 m/s,
-squared; and a look at which the robot has to stand."""
+squared; a look at which the robot has to stand; and one at which someone walks into it."""
 CUTTING_IN = 1.5
 """The like for a swerve of 1 rad the same way as someone who crosses at 1 m/s or more."""
 FADING = 0.93
@@ -118,8 +118,8 @@ def _levels(tables: tuple[np.ndarray, ...], v: float, w: float) -> np.ndarray:
         ahead = FRONT if v > 0 else BACK
         levels[i, SPEED], levels[i, TRAVEL] = speed, regions[row, ahead] - body[ahead]
         levels[i, ASIDE] = max(regions[row, LEFT] - body[LEFT], regions[row, RIGHT] - body[RIGHT])
-        levels[i, RESTS] = TICK * max(np.searchsorted(-rim_speeds[row], -CREEP), 1)
-        levels[i, GENTLE_AFTER] = TICK * max(np.searchsorted(-rim_speeds[row], -GENTLE), 1)
+        levels[i, RESTS] = TICK * max((rim_speeds[row] > CREEP).sum(), 1)
+        levels[i, GENTLE_AFTER] = TICK * max((rim_speeds[row] > GENTLE).sum(), 1)
     return levels
 
 
@@ -185,6 +185,8 @@ def _worth(
         before, speed = speed, min(free, levels[level, SPEED]) if level >= 0 else 0.0
         x, y, clear = x + cos * speed * STEP, y + sin * speed * STEP, clear - speed * STEP
         costs = JERK * max(before - speed, 0.0) ** 2 + HALT * (level < 0)
+        for i in people[: len(people) * (speed < GENTLE)]:
+            costs += TOUCH * (_gap(hazards[i], (step + 1) * STEP, (x, y, cos, sin), box) < BODY)
         worth += FADING**step * (speed * STEP * math.cos(heading - aim) - costs)
         culprit = found if culprit == NOTHING and speed < free else culprit
     return worth, culprit

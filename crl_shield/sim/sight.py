@@ -7,7 +7,7 @@ import numpy as np
 
 from crl_shield.messages import Scan
 from crl_shield.robot.profile import Lidar
-from crl_shield.sim.faults import Fault
+from crl_shield.sim.faults import HIDING, Fault
 
 IN_VIEW = 1.0
 """Someone is in view if every scan of so many seconds has had a return from them."""
@@ -18,7 +18,7 @@ class Sight:
 
     def __init__(self, lidars: Sequence[Lidar], faults: Sequence[Fault], people: int) -> None:
         self._lidars = lidars
-        filtered = [(f.bearing, f.dead_width) for f in faults if f.name == "filtered"]
+        filtered = [(f.bearing, f.dead_width) for f in faults if f.name in HIDING and not f.start]
         self._blind = [[*filtered, *_blind_sectors(lidar)] for lidar in lidars]
         """Per lidar, the middle and the width of each sector that it never looks at, rad."""
         self._shown: dict[int, np.ndarray] = {}

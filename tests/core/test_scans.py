@@ -53,7 +53,9 @@ def test_every_way_to_write_no_return_gives_the_same_decision(expected, code, ra
 )
 def test_any_mount_gives_the_same_decision(expected, mount):
     assert (
-        decisions(Scene(*THINGS, hall=[], profile=profile_of(mount=mount, open_field=True)))
+        decisions(
+            Scene(*THINGS, hall=[], profile=profile_of(mount=mount, open_field=True, people=False))
+        )
         == expected
     )
 

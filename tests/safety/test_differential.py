@@ -49,5 +49,5 @@ def test_the_corner_that_leads_the_way_is_widened_unless_the_other_is_twice_as_f
 def test_speeds_count_the_turn_at_the_rim():
     span = Span(0, 0.5, 0, 1, True).including(-1, -3).including(0.7, 2)
     assert span == (-1, 0.7, -3, 2, True) and span.speed(0.5) == 2.5
-    assert rim_speed(-1.0, -3.0, 0.5) == pytest.approx(2.75)
+    assert rim_speed(-1.0, -3.0, 0.5) == pytest.approx(1.1 + 1.4 * 1.5)
     assert [usual_slip(2, 0.25, w) for w in (0, 1, 4)] == pytest.approx([0.06, 0.16, 0.34])

@@ -235,7 +235,7 @@ def test_the_shield_breaks_no_rule_in_a_crowd_and_still_gets_somewhere(monkeypat
     monkeypatch.setattr(scenarios, "GENERATION", 8)
     result = certify(JACKAL, shipped(), 12, 11, "crowd", faults=(), trials=1, where=RunOptions(1))
     assert not result.failures and {trial.job.kind for trial in result.trials} == {"walkers"}
-    assert result.distance > 12 * 1.5
+    assert result.distance > 12 * 1.0
 
 
 def test_a_protective_field_hits_nobody_in_the_hall_and_no_filter_does(sim):

@@ -21,6 +21,8 @@ LOCATED = 0.15
 """The error that is allowed for a localiser, m."""
 PATIENCE, FIRMER = 120.0, 10.0
 """A mark turns soft when it has held the robot up for PATIENCE s, times FIRMER per further hit."""
+PATIENCE_BESIDE = 30.0
+"""In place of PATIENCE if the lidar showed something close by, as it seldom does at glass."""
 AT_HAND = 0.2
 """A mark within this distance of the robot may be what holds it up, m."""
 NEARBY = 1.5
@@ -44,7 +46,7 @@ class Mark(NamedTuple):
     driven: float = 0.0
     """Since its place was last known, m."""
     hits: int = 1
-    """0 if it stays soft: a dock, or a mark that was waited out and then not touched."""
+    """0 if it stays soft: a dock, or a mark whose cause seems to have gone."""
     on_map: Pose | None = None
     """Its x, y and yaw in the map's frame, if the robot has been localised."""
     beside: tuple[float, float] | None = None
@@ -179,12 +181,19 @@ class Marks:
         if not bump.settled:  # the cause cannot be inside the robot, which may have pushed it along
             bump.pose, bump.settled = pose, resting
             self.marks = old + [_ahead_of(mark, pose, body) for mark in own]
-        elif math.dist(pose[:2], bump.pose[:2]) > 0.05 or bump.speed > DOCKING_SPEED:
+        elif math.dist(pose[:2], bump.pose[:2]) > 0.05:
             self.bump = None
-        elif now - bump.time > STAYS:
+        elif now - bump.time > STAYS and bump.speed <= DOCKING_SPEED:
             self.set(old + [mark._replace(hits=0) for mark in own])
             return bump
         return None
+
+    def let_go(self, pose: Pose) -> None:
+        """The bumper was pressed for long, and is free again. Unless the robot has backed off,
+        what pressed it has moved, or was a fault of the switch."""
+        if (bump := self.bump) and bump.settled and math.dist(pose[:2], bump.pose[:2]) < 0.01:
+            old, own = self.marks[: -bump.made], self.marks[-bump.made :]
+            self.marks = old + [mark._replace(hits=0) for mark in own]
 
     def follow(self, pose: Pose, body: np.ndarray, seen: np.ndarray, horizon: float) -> None:
         """Bring `hazards` up to date for a robot at `pose`, among the `seen` hazards."""
@@ -227,7 +236,7 @@ class Marks:
         return self._waited_out(mark, pose)
 
     def _waited_out(self, mark: Mark, pose: Pose) -> bool:
-        patience = PATIENCE * FIRMER ** min(mark.hits - 1, 9)
+        patience = PATIENCE_BESIDE if mark.beside else PATIENCE * FIRMER ** min(mark.hits - 1, 9)
         return (
             self.waited >= patience and math.dist(pose[:2], mark[:2]) < NEARBY / 2 + mark.half_width
         )

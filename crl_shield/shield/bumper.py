@@ -52,6 +52,10 @@ class Bumper:
     def pressed(self, now: float) -> bool:
         return now < self.until
 
+    def released(self, now: float) -> bool:
+        """Whether a long press has ended."""
+        return not self.pressed(now) and self.last - self.since >= NAMED_AFTER
+
     def backing_off(self, command: Command, radius: float, travelled: float) -> Command:
         """The part of a command that undoes the motion that pressed it; after a turn, reversing."""
         (v, w), (drove, turned) = command, self.way

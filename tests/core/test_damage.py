@@ -9,7 +9,7 @@ from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 from crl_shield import Reason
 from crl_shield.messages import ORIGIN, Odometry, compose, relative
 from crl_shield.safety import convex
-from crl_shield.sensing.marks import LOCATED, MAX_DRIFT, PATIENCE, STAYS
+from crl_shield.sensing.marks import LOCATED, MAX_DRIFT, PATIENCE, PATIENCE_BESIDE, STAYS
 from crl_shield.shield.contacts import explain
 from crl_shield.shield.learning import LAPSES
 from crl_shield.shield.supervisor import FORGIVEN
@@ -179,7 +179,7 @@ def test_a_mark_that_blocks_the_way_is_tried_at_a_creep_and_a_touch_makes_it_fir
 
 def test_a_mark_before_a_wall_is_waited_out_too_and_stays_soft_if_nothing_is_touched():
     scene = bump(Scene(wall(0.28)), 0.2)
-    assert wait_at_the_mark(scene, PATIENCE - 2).linear == 0
+    assert wait_at_the_mark(scene, PATIENCE_BESIDE - 2).linear == 0
     assert scene.ask(2.0)[:3] == (0, 0, Reason.OBSTACLE)
     obey(scene, (2.0, 0), 3)
     assert 0 < scene.pose[0] < 0.1
@@ -371,6 +371,15 @@ def test_with_a_held_or_chattering_bumper_it_can_only_back_off(way, every):
     assert 0.4 < way * (start - scene.pose[0]) < 0.55
     assert scene.shield.latches.damage == 1
     assert obey(scene, (way * 0.5, 0), 2).reason is Reason.SAFE and not scene.shield.findings()
+
+
+@pytest.mark.parametrize("backs_off", [False, True])
+def test_a_mark_is_soft_if_the_bumper_comes_free_without_the_robot_backing_off(backs_off):
+    scene = Scene().sense()
+    obey(scene, (0.3, 0), 0.5)
+    obey(scene, (0, 0), 2, signal(scene, 3))
+    obey(scene, (-0.1 * backs_off, 0), 1)
+    assert [mark.hits for mark in scene.shield.latches.marks] == [backs_off]
 
 
 def test_after_a_turn_into_something_it_may_turn_back_or_reverse():

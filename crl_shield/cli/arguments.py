@@ -50,7 +50,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command(
         "demo", "the same drive without the shield and with it", "--robot", "--barrier", "--seed"
     )
-    sub.set_defaults(seed=77)  # a hall whose people are in the way
+    sub.set_defaults(seed=273)  # an open hall whose people are in the way
     sub.add_argument("--world", default="crowd", help=worlds)
     sub.add_argument("--driver", choices=[*DRIVERS][:-1], default="stack")
     sub.add_argument("--seconds", type=_bounded(float, 1, 3600), default=15.0, help="of each drive")

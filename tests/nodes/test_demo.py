@@ -33,7 +33,9 @@ def wait(condition):
 
 
 def test_the_same_drive_crashes_without_the_shield_and_not_with_it(tmp_path):
-    with subprocess.Popen([*DEMO, "--seconds", "7"], cwd=tmp_path, stdout=subprocess.PIPE) as demo:
+    # The people of the default world walk on while the nodes start, so no two runs are alike.
+    room = "--seconds", "10", "--world", "room", "--seed", "32"
+    with subprocess.Popen([*DEMO, *room], cwd=tmp_path, stdout=subprocess.PIPE) as demo:
         result = json.loads(demo.stdout.read())
     assert demo.returncode == 0
     assert result["unshielded"]["damage"] > result["shielded"]["damage"] == 0

@@ -32,6 +32,8 @@ IN_VIEW, GONE = 0.9, 0.15
 return is within the second, m."""
 THROUGH = 0.1
 """A soft mark is removed when the robot is this far past wherever its cause could be, m."""
+BACKED_OFF = 0.25
+"""This far from a bump, the bumper must have come free, m."""
 DOCKING_SPEED, STAYS = 0.25, 300.0
 """A bump at up to this speed in m/s was a docking, if the robot then stays for so many seconds."""
 
@@ -98,7 +100,7 @@ def _extent(mark: Mark, error: float, pose: Pose, body: np.ndarray) -> tuple[flo
 
 @dataclass
 class Bump:
-    """The last one, while the robot is still where it happened."""
+    """The last one, while the robot is still near where it happened."""
 
     time: float
     pose: Pose
@@ -181,17 +183,20 @@ class Marks:
         if not bump.settled:  # the cause cannot be inside the robot, which may have pushed it along
             bump.pose, bump.settled = pose, resting
             self.marks = old + [_ahead_of(mark, pose, body) for mark in own]
-        elif math.dist(pose[:2], bump.pose[:2]) > 0.05:
+        elif (away := math.dist(pose[:2], bump.pose[:2])) > 2 * BACKED_OFF:
             self.bump = None
-        elif now - bump.time > STAYS and bump.speed <= DOCKING_SPEED:
+        elif now - bump.time > STAYS and bump.speed <= DOCKING_SPEED and away < 0.05:
             self.set(old + [mark._replace(hits=0) for mark in own])
             return bump
         return None
 
-    def let_go(self, pose: Pose) -> None:
-        """The bumper was pressed for long, and is free again. Unless the robot has backed off,
-        what pressed it has moved, or was a fault of the switch."""
-        if (bump := self.bump) and bump.settled and math.dist(pose[:2], bump.pose[:2]) < 0.01:
+    def felt(self, pose: Pose, pressed: bool) -> None:
+        """The bumper has been pressed for long. If it comes free before the robot has backed off,
+        or stays pressed afterwards, the cause is no fixed thing at that place."""
+        if not ((bump := self.bump) and bump.settled):
+            return
+        away = math.dist(pose[:2], bump.pose[:2])
+        if away > BACKED_OFF if pressed else away < 0.01:
             old, own = self.marks[: -bump.made], self.marks[-bump.made :]
             self.marks = old + [mark._replace(hits=0) for mark in own]
 

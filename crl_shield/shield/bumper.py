@@ -52,9 +52,10 @@ class Bumper:
     def pressed(self, now: float) -> bool:
         return now < self.until
 
-    def released(self, now: float) -> bool:
-        """Whether a long press has ended."""
-        return not self.pressed(now) and self.last - self.since >= NAMED_AFTER
+    @property
+    def long(self) -> bool:
+        """Whether the last press has lasted for longer than a bump does."""
+        return self.last - self.since >= NAMED_AFTER
 
     def backing_off(self, command: Command, radius: float, travelled: float) -> Command:
         """The part of a command that undoes the motion that pressed it; after a turn, reversing."""
@@ -68,7 +69,7 @@ class Bumper:
         ) if w * turned < 0 else 0.0
 
     def findings(self, now: float) -> list[Finding]:
-        if not self.pressed(now) or self.last - self.since < NAMED_AFTER:
+        if not (self.pressed(now) and self.long):
             return []
         detail = "the damage signal stays on or chatters, so the robot can only back off"
         return [Finding("bumper_held", detail, "free the bumper, or check its switch and wiring")]

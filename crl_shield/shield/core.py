@@ -166,8 +166,8 @@ class Shield:
             if docking := around.marks.watch_bump(now, pose, body, around.motion.resting):
                 state.supervisor.forgive(docking.speed > CREEP)
                 self._note(Docked(docking.time))
-            if state.supervisor.bumper.released(now):
-                around.marks.let_go(pose)
+            if (bumper := state.supervisor.bumper).long:
+                around.marks.felt(pose, bumper.pressed(now))
             horizon = tables.extent.reach + self.profile.limits.linear * 2 * LONGEST_WAIT
             around.marks.follow(pose, body, around.seen, horizon)
         state.hazards = state.escape.hazards(now, around, tables.sweeps.parts)

@@ -24,6 +24,8 @@ LAPSES = 150.0
 """What nothing bears out lapses after the distance of so many seconds at top speed."""
 WALL_LAPSES = 10 * LAPSES
 """The same for a contact with a wide surface, which a leg or a chair does not explain."""
+UNCONFIRMED_RAMP = 2.5
+"""One stop alone counts for no gentler braking, or a jolt could cut the robot to a crawl, s²/m."""
 RECURS = 3
 """So many like contacts show an overhang."""
 MOST = 8
@@ -40,6 +42,12 @@ class Suspect(NamedTuple):
     time: float = 0.0
     stop: Stop | None = None
     """If it left its tube."""
+
+    @property
+    def believed(self) -> Overrun:
+        if self.score > 0 or self.kept:
+            return self.overrun
+        return self.overrun._replace(ramp=min(self.overrun.ramp, UNCONFIRMED_RAMP))
 
 
 class Evidence(NamedTuple):
@@ -80,7 +88,7 @@ class Learner:
         """What is kept, with each suspect's caution. That spares a creep, so it cannot trap."""
         barrier = self.kept.copy() if self.evidence.suspects else self.kept
         for suspect in self.evidence.suspects:
-            np.maximum(barrier.lag, suspect.overrun.lag(barrier) * ~self._creeps, out=barrier.lag)
+            np.maximum(barrier.lag, suspect.believed.lag(barrier) * ~self._creeps, out=barrier.lag)
             if suspect.stop and not self._creeps[barrier.grid.rows(suspect.stop.span)].all():
                 barrier.cover(suspect.stop)
         return barrier
@@ -88,7 +96,7 @@ class Learner:
     def take(self, lesson: Lesson, in_force: Tables) -> bool:
         """Returns whether `barrier` has changed."""
         kept, (suspects, contacts) = self.kept, self.evidence
-        before = [suspect.overrun for suspect in suspects]
+        before = [suspect.believed for suspect in suspects]
         match lesson:
             case Braking():
                 suspects = self._weigh(lesson, in_force)
@@ -104,7 +112,7 @@ class Learner:
             case _:
                 suspects, contacts = self._aged(lesson.distance)
         self.evidence = Evidence(suspects, contacts)
-        return self.kept is not kept or before != [suspect.overrun for suspect in suspects]
+        return self.kept is not kept or before != [suspect.believed for suspect in suspects]
 
     def _aged(self, distance: float) -> Evidence:
         (suspects, contacts), top = self.evidence, self._profile.limits.linear

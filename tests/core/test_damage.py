@@ -373,13 +373,14 @@ def test_with_a_held_or_chattering_bumper_it_can_only_back_off(way, every):
     assert obey(scene, (way * 0.5, 0), 2).reason is Reason.SAFE and not scene.shield.findings()
 
 
+@pytest.mark.parametrize("stays_pressed", [False, True])
 @pytest.mark.parametrize("backs_off", [False, True])
-def test_a_mark_is_soft_if_the_bumper_comes_free_without_the_robot_backing_off(backs_off):
+def test_a_mark_is_soft_if_the_bumper_does_not_behave_as_at_a_fixed_thing(backs_off, stays_pressed):
     scene = Scene().sense()
     obey(scene, (0.3, 0), 0.5)
     obey(scene, (0, 0), 2, signal(scene, 3))
-    obey(scene, (-0.1 * backs_off, 0), 1)
-    assert [mark.hits for mark in scene.shield.latches.marks] == [backs_off]
+    obey(scene, (-0.2 * backs_off, 0), 3, signal(scene, 3) if stays_pressed else lambda _: None)
+    assert [mark.hits for mark in scene.shield.latches.marks] == [backs_off != stays_pressed]
 
 
 def test_after_a_turn_into_something_it_may_turn_back_or_reverse():

@@ -132,6 +132,13 @@ def test_what_slow_stops_show_is_kept_only_for_low_speeds_and_corrected_by_fast_
     assert stops(scene, 7, 1.0, 4.0).shield.barrier is kept
 
 
+def test_one_very_gentle_stop_does_not_cut_it_to_a_crawl_but_two_do():
+    scene = stops(Scene(), 1, 0.15, 0.12, delay=0.02)
+    assert scene.sense().ask(2.0).linear > 1
+    scene.ask(0.0)
+    assert 0.2 < stops(scene.roll(0, 0, 0.4), 1, 0.15, 0.12).sense().ask(2.0).linear < 0.5
+
+
 def test_a_velocity_that_its_driver_has_smoothed_is_no_gentle_stop():
     scene = Scene().sense(0.2)
     scene.ask(0.2)

@@ -74,6 +74,7 @@ def test_still_things_are_no_movers_however_the_robot_drives():
 
 def test_a_track_outlasts_a_moment_out_of_view_and_no_more():
     scene = among()
+    assert scene.shield.people(scene.now).shape == (0, 5)
     walk(scene, 2 - 2j, 1j, 1)
     scene.place()
     assert len(scene.roll(0, 0, 0.3).shield.people(scene.now)) == 1
@@ -81,9 +82,9 @@ def test_a_track_outlasts_a_moment_out_of_view_and_no_more():
 
 
 def test_the_robot_yields_to_someone_who_will_cross_and_steers_behind_them():
-    decisions = walk(scene := among(), 4 - 3j, 1.4j, 1.3, (2.0, 0.0))
+    decisions = walk(scene := among(), 4 - 2.2j, 1.2j, 2.5, (2.0, 0.0))
     assert {each.reason for each in decisions} == {Reason.SAFE, Reason.PERSON}
-    assert scene.pose[2] < -0.1 and min(each.linear for each in decisions) > 0
+    assert scene.pose[2] < -0.1 and min(each.linear for each in decisions) > 1
 
 
 def test_without_steering_it_only_slows_for_them():

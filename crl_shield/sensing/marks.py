@@ -23,6 +23,8 @@ PATIENCE, FIRMER = 120.0, 10.0
 """A mark turns soft when it has held the robot up for PATIENCE s, times FIRMER per further hit."""
 PATIENCE_BESIDE = 30.0
 """In place of PATIENCE if the lidar showed something close by, as it seldom does at glass."""
+AGES = 150.0
+"""Such a mark also turns soft after the distance of so many seconds at top speed."""
 AT_HAND = 0.2
 """A mark within this distance of the robot may be what holds it up, m."""
 NEARBY = 1.5
@@ -53,9 +55,16 @@ class Mark(NamedTuple):
     """Its x, y and yaw in the map's frame, if the robot has been localised."""
     beside: tuple[float, float] | None = None
     """What the lidar showed close by, such as a leg, in the mark's own frame."""
+    age: float = 0.0
+    """Driven since it was made or the shield was started, m."""
 
     def at(self, pose: Pose) -> "Mark":
         return self._replace(x=pose[0], y=pose[1], yaw=pose[2])
+
+    @property
+    def room(self) -> float:
+        """How far past it the robot can be expected to get, with a surface behind it, m."""
+        return max(self.beside[0] / 3, THROUGH / 2) if self.beside else math.inf
 
     def error(self, drift: float) -> float:
         """How far from its cause it may be, m."""
@@ -166,7 +175,10 @@ class Marks:
     def driven(self, distance: float) -> None:
         self.distance += distance
         if self.distance > 0.5:
-            self.marks = [mark._replace(driven=mark.driven + self.distance) for mark in self.marks]
+            self.marks = [
+                mark._replace(driven=mark.driven + self.distance, age=mark.age + self.distance)
+                for mark in self.marks
+            ]
             self.distance = 0.0
 
     def held_up(self, pose: Pose, radius: float, seconds: float) -> None:
@@ -220,7 +232,7 @@ class Marks:
             )
             # It comes nearer by its error, but never into the robot, which that would trap.
             if relative(mark[:3], pose)[0] <= error:
-                shift, through = max(-error, front), front > error + THROUGH
+                shift, through = max(-error, front), front > min(error + THROUGH, mark.room)
             else:
                 shift, through = min(error, back), back < -error - THROUGH
             if soft and through and back < front:
@@ -234,6 +246,8 @@ class Marks:
         if not mark.hits:
             return True
         if mark.beside:
+            if mark.age > AGES * self.profile.limits.linear:
+                return True
             x, y, _ = compose(mark[:3], (*mark.beside, 0.0))
             near = np.hypot(seen[:, 0] - x, seen[:, 1] - y) < GONE + error
             if math.dist(pose[:2], (x, y)) < IN_VIEW and Kind.OBSTACLE not in seen[near, KIND]:

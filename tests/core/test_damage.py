@@ -9,7 +9,7 @@ from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 from crl_shield import Reason
 from crl_shield.messages import ORIGIN, Odometry, compose, relative
 from crl_shield.safety import convex
-from crl_shield.sensing.marks import LOCATED, MAX_DRIFT, PATIENCE, PATIENCE_BESIDE, STAYS
+from crl_shield.sensing.marks import AGES, LOCATED, MAX_DRIFT, PATIENCE, PATIENCE_BESIDE, STAYS
 from crl_shield.shield.contacts import explain
 from crl_shield.shield.learning import LAPSES
 from crl_shield.shield.supervisor import FORGIVEN
@@ -187,6 +187,17 @@ def test_a_mark_before_a_wall_is_waited_out_too_and_stays_soft_if_nothing_is_tou
     assert [mark.hits for mark in scene.shield.latches.marks] == [0]
     obey(scene, (1, 0), 9)
     assert scene.pose[0] > 0.2
+
+
+@pytest.mark.parametrize("things", [[], [wall(0.28)]])
+def test_a_mark_before_a_wall_turns_soft_with_age_and_one_that_may_be_glass_does_not(things):
+    scene = bump(Scene(*things), 0.2)
+    scene.shield.localise(scene.now, ORIGIN)
+    for speed in -2.0, 2.0:
+        drive_on(scene, speed, AGES / 2 + (2 if speed < 0 else 1.6))
+    scene.shield.localise(scene.now, ORIGIN)
+    obey(scene.roll(0, 0, 0.6), (0.5, 0), 9)
+    assert (scene.pose[0] > 0.15) == (not scene.shield.latches.marks) == bool(things)
 
 
 def test_waiting_at_glass_counts_afresh_on_each_visit():

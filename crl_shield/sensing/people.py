@@ -73,10 +73,13 @@ class People:
             self.taken = np.vstack([self.taken[1 - REMEMBERED :], (*view[1:], time, variance)])
 
     def add_hidden(
-        self, view: View, time: float, places: np.ndarray, base: Pose, away: float
+        self, view: View, time: float, places: np.ndarray, base: Pose, v: float, away: float
     ) -> None:
-        """Add hazards at `hiding.places`; and `away` m ahead of and behind the robot, if blind."""
-        self.hazards = _with_hidden(self.hazards, places, tuple(view), base, away, time)
+        """Add hazards at `hiding.places`; and `away` m ahead of and behind the robot, if blind.
+
+        The robot drives at `v` m/s.
+        """
+        self.hazards = _with_hidden(self.hazards, places, tuple(view), base, v, away, time)
 
     def walkers(self) -> np.ndarray:
         """The (n, 3) discs that hold the legs of those who walk."""
@@ -134,11 +137,17 @@ def _walkers(followed: np.ndarray) -> np.ndarray:
 
 @njit(cache=True)
 def _with_hidden(
-    in_view: np.ndarray, places: np.ndarray, now: Plain, base: Pose, away: float, time: float
+    in_view: np.ndarray,
+    places: np.ndarray,
+    now: Plain,
+    base: Pose,
+    v: float,
+    away: float,
+    time: float,
 ) -> np.ndarray:
     rows, count = np.zeros((len(places) + len(ASTRIDE), hazards.COLUMNS)), 0
     # Someone may have stepped into blind space that the map has as free, so it is entered gently.
-    for offset in away * np.exp(1j * base[2]) * ASTRIDE:
+    for offset in away * np.exp(1j * base[2]) * ASTRIDE[ASTRIDE.real * v > -GENTLE]:
         x, y = base[0] + offset.real, base[1] + offset.imag
         ray = now[0][round(direction(x - now[1], y - now[2], now[3], len(now[0])))]
         if ray == SILENT or (ray == BLIND and abs(offset) < 1.01 * away):

@@ -67,7 +67,8 @@ class Surroundings:
         return cls(profile, motion, _odometry_stream(profile), lidars, Marks(profile))
 
     def hazards(self) -> np.ndarray:
-        return np.concatenate([self.seen, self.marks.hazards, self.among])
+        marked = self.marks.hazards if self.marks.marks else self.seen[:0]
+        return np.concatenate([self.seen, marked, self.among])
 
     def forget_times(self) -> None:
         """Start again as if nothing had arrived yet. What is known of places stays."""

@@ -227,7 +227,8 @@ class LidarTracker:
             known = returned, self.points, self.people.walkers()
             places = hiding.places(tuple(view), *known, horizons.hidden, self.range_max)
             away = float(footprint.max()) + self.profile.shield.margin
-            self.people.add_hidden(view, time, places, motion.pose(time), away)
+            base, v = motion.pose(time), motion.history[-1][1].linear
+            self.people.add_hidden(view, time, places, base, v, away)
         self.view, self.viewed = view, time
         motion.confirmed_at = max(motion.confirmed_at, time)
         return forgotten

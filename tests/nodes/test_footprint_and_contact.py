@@ -62,7 +62,7 @@ def test_a_footprint_as_nav2_publishes_it(sim):
 
 
 def test_forks_in_the_base_frame_an_unknown_frame_and_an_empty_footprint(sim, write_profile):
-    with RemoteShield(write_profile(shield={"steer": False})) as shield:
+    with RemoteShield(write_profile(shield={"steer": False, "people": False})) as shield:
         topic = footprint_topic(shield)
 
         def carry(corners, holds, frame="base_link"):

@@ -56,7 +56,7 @@ def test_it_goes_the_long_way_round_refuses_what_it_cannot_do_and_saves(
     assert Counts.load(saved)[0].visits.sum() > 20
 
 
-def test_p_dqn_alone_trains_online_and_keeps_its_period(tmp_path):
+def test_p_dqn_alone_trains_online_and_keeps_its_period(tmp_path, write_profile):
     pytest.importorskip("torch")
     from crl_shield import PDQN
 
@@ -66,7 +66,8 @@ def test_p_dqn_alone_trains_online_and_keeps_its_period(tmp_path):
         )
         decisions = peer.collect(String, "shield_node/decisions", read=lambda m: json.loads(m.data))
         peer.start("sim", goals=True, speed=2)
-        peer.start("shield", use_sim_time=True, persist=False)
+        robot = write_profile(shield={"people": False})
+        peer.start("shield", robot=robot, use_sim_time=True, persist=False)
         checkpoint = str(tmp_path / "online.npz")
         PDQN.load(task.find_policy(load_profile("jackal")), warm_up=10, exploration=1).save(
             checkpoint

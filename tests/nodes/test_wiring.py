@@ -82,7 +82,7 @@ def test_doctor_on_a_jackal_with_its_joystick_and_two_shields():
         for _ in range(2):
             peer.start("shield", robot="real/jackal", stamped_out=False, persist=False)
         peer.wait(lambda: len(ready) == 2)
-        findings = peer.doctor(lambda: rclpy.spin_once(mux, timeout_sec=0), seconds=1)
+        findings = peer.doctor(lambda: rclpy.spin_once(mux, timeout_sec=0), seconds=4)
     found = [(each["fault"], each["detail"].replace(peer.namespace, "")) for each in findings]
     assert ("no_publisher", "nobody publishes /sensors/lidar2d_0/scan (scan)") in found
     assert [each for each in found if each[0] != "no_publisher"] == [

@@ -175,7 +175,8 @@ def test_a_contact_in_view_is_damage_if_the_rim_moves(sim, command, kind):
     ],
 )
 def test_a_contact_with_someone_unseen_is_judged_by_why(sim, speed, fault, kind):
-    meet(sim, towards_robot(2, 0, 2), (speed, 0), 1.3, faults=[Fault(fault)])
+    start = 0.001 * (fault == "dead_sector")  # one that is dead from the start is as if filtered
+    meet(sim, towards_robot(2, 0, 2), (speed, 0), 1.3, faults=[Fault(fault, start=start)])
     assert kinds(sim) == [kind] and not sim.contacts[0].in_view
 
 

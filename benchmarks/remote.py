@@ -61,6 +61,8 @@ class Peer(ExitStack):
         ]
         if name == "shield":
             values = {"discovery_time": 1, **values}
+        if name == "sim":
+            values = {"world": "room", **values}  # people would make every run different
         words = [*where, *arguments, *parameters(**values)]
         return self.enter_context(node_process(name, *words, log=log or sys.__stderr__))
 

@@ -11,6 +11,7 @@ from crl_shield import Reason
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Mount
 from crl_shield.safety.hazards import KIND, Kind
+from crl_shield.shield.selector import NearestCommand
 from crl_shield.sim.world import box, cylinder
 
 JACKAL = profile_of(beams=720)
@@ -187,3 +188,11 @@ def test_a_blind_sector_costs_no_speed_ahead_and_is_entered_gently():
     assert walk(scene, 0j, 0j, 2, (1.5, 0.0), body=lambda *_: [])[-1].reason is Reason.SAFE
     back = scene.roll(0, 0, 0.5).ask(0.0) and scene.roll(0, 0, 0.3).ask(-1.0)
     assert -0.3 < back.linear < -0.15 and back.reason is Reason.BLIND_CORNER
+
+
+def test_the_selector_follows_its_choice_with_the_same_arc_ever_slower():
+    scene = among().sense()
+    proposals = NearestCommand(True)(scene.shield.situation(scene.now), (1.0, 0.5)).commands
+    speeds, turns = np.array([*proposals]).T
+    assert turns == pytest.approx(speeds / 2) and (np.diff(speeds) < 0).all()
+    assert (speeds[0], len(speeds)) == (1, 5) and speeds[-1] < 0.08

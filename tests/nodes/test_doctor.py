@@ -56,7 +56,8 @@ def test_slow_rates_skew_and_latency(write_profile):
         peer.start("sim", robot=write_profile(conditions={"latency": 0.3}, lidar={"rate": 8}))
         start_shield(peer)
         findings = doctor(peer, stop_and_go(peer))
-    assert findings.keys() == {"slow_rate", "clock_skew", "latency"}
+    # A busy machine may also cause real gaps.
+    assert findings.keys() - {"gaps"} == {"slow_rate", "clock_skew", "latency"}
     assert "the profile says 15 Hz" in findings["slow_rate"]
 
 

@@ -107,12 +107,12 @@ def test_allowed_contact_is_slow_spends_no_budget_and_lapses(sim):
             client = shield.node.create_client(SetBool, "shield_node/allow_contact")
             shield.wait(lambda: after(sim, shield, 0, 0, 0.05) and client.service_is_ready())
             after(sim, shield, 0, 0, 1)
-            future = client.call_async(SetBool.Request(data=allowed))
+            asked, future = sim.time, client.call_async(SetBool.Request(data=allowed))
             shield.wait(lambda: after(sim, shield, 0, 0, 0.05) and future.done())
             assert future.result().success
-            return sim.time
+            return asked, sim.time
 
-        began = allow(True)
+        asked, answered = allow(True)
         reasons = {each.reason for each in drive(sim, lambda *_: (0.05, 0.0), shield, 4)}
         assert Reason.CONTACT_ALLOWED in reasons and Reason.DAMAGE not in reasons
         assert sim.damage and 0 < sim.impact < 0.1
@@ -123,9 +123,9 @@ def test_allowed_contact_is_slow_spends_no_budget_and_lapses(sim):
         assert (value(status, "contact_allowed"), value(status, "damage")) == ("True", "0")
 
         after(sim, shield, -0.05, 0, 2)
-        after(sim, shield, 0, 0, began + 29.5 - sim.time)
+        after(sim, shield, 0, 0, asked + 29.5 - sim.time)
         assert shield.decisions[-1]["contact_allowed"]
-        after(sim, shield, 0, 0, 1)
+        after(sim, shield, 0, 0, answered + 30.5 - sim.time)
         assert not shield.decisions[-1]["contact_allowed"]
         touches = sim.damage
         assert after(sim, shield, 0.05, 0, 4).reason is Reason.OBSTACLE

@@ -25,6 +25,8 @@ UNSEEN, SOLID, LANE, FREE = range(4)
 just started, where a narrow sensor cannot look. The robot may creep through it."""
 Cells = tuple[np.ndarray, np.ndarray, int, int, float, float]
 """For compiled code: the states, the variances, the corner, a cell's size and the variance now."""
+NEAREST_DOUBT = 0.29
+"""The least distance of a dead sector's doubt. A small robot stops from top speed before it, m."""
 _ONE = np.uint64(1)
 _SIDES = (1, 0), (0, 1), (-1, 0), (0, -1)
 _SELF_AND_SIDES = np.array([(0, 0), *_SIDES])
@@ -75,7 +77,8 @@ class FreeSpace:
             self._leave_lane(grid, base, footprint.max(axis=0))
         window = min(math.ceil(horizon / self.cell), WINDOW)
         edge = _update(grid, tuple(view), farthest, base, footprint, window, surfaces, forgotten)
-        return _with_dead_sectors(edge, tuple(view), base, footprint, margin + 2 * self.cell)
+        spare = max(margin + self.cell, NEAREST_DOUBT - float(footprint.max()))
+        return _with_dead_sectors(edge, tuple(view), base, footprint, spare)
 
     def _follow(self, base: Pose) -> None:
         """Roll the map on, so that the window stays inside it."""

@@ -173,11 +173,11 @@ def test_the_scans_correct_what_encoders_get_wrong():
     assert errors[0] < 0.08 and errors[1] > 0.5
 
 
-@pytest.mark.parametrize("number", [331, 2506])
-def test_the_map_does_not_vouch_for_a_wide_dead_sector(number):
+@pytest.mark.parametrize(("seed", "number"), [(6003, 331), (6003, 2506), (7004, 185), (7004, 2041)])
+def test_the_map_does_not_vouch_for_a_wide_dead_sector(seed, number):
     """A filtered lidar and slipping encoders, flat out at what has slid into the sector."""
     profile = without_people(load_profile("jackal"))
-    examiner = Examiner(profile, load_barrier(profile, None), "mixed", 6003, ALL_FAULTS)
+    examiner = Examiner(profile, load_barrier(profile, None), "mixed", seed, ALL_FAULTS)
     episode = examiner.run(Job(number))
     assert not episode.damaged and episode.distance > 0.3
 

@@ -16,7 +16,8 @@ from crl_shield import Shield
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.calls import from_topics
 from crl_shield.bags.sources import find_sources
-from crl_shield.robot.profile import Mount, load_profile
+from crl_shield.robot.profile import load_profile
+from crl_shield.robot.sensors import Mount
 
 PROBE = 0.2, 0.0
 ROBOTS = {"hokuyo": "turtlebot4", "neato": "turtlebot4", "turtlebot3": "turtlebot3_burger"}

@@ -61,6 +61,53 @@ class Scan(NamedTuple):
         return np.asarray(points[np.isfinite(points)])
 
 
+class Cloud(NamedTuple):
+    """From a 3-D lidar or a depth camera."""
+
+    points: np.ndarray
+    """(n, 3) or (rows, columns, 3): x, y and z in the sensor's frame, m. Any strides will do.
+    A point that is not finite, or is at the origin, is no return."""
+    stamp: float = 0.0
+    sensor: int = 0
+    """Which of the profile's `cloud` sensors took it."""
+    frame: str = ""
+    times: np.ndarray | None = None
+    """Per point, the seconds from `stamp` until it was taken; None if all were taken at once."""
+
+
+class Rays(NamedTuple):
+    """A cloud cut down to what the shield needs: the nearest return in each small solid angle.
+
+    Of n even bearings, anticlockwise from the robot's heading, number k has the returns from
+    `starts[k]` to `starts[k + 1]`, the lowest ray first. A cloud that cannot be used has no starts.
+    """
+
+    starts: np.ndarray
+    ranges: np.ndarray
+    """From the sensor, as seen from above, m."""
+    heights: np.ndarray
+    """Above the plane that the wheels stand on, m."""
+    stamp: float = 0.0
+    sensor: int = 0
+    frame: str = ""
+
+
+class Range(NamedTuple):
+    """The distance to the nearest thing in a cone: −inf if it is too close, +inf for nothing."""
+
+    range: float
+    field_of_view: float
+    min_range: float
+    max_range: float
+    stamp: float = 0.0
+    sensor: int = 0
+    """Which of the profile's `range` sensors took it."""
+    frame: str = ""
+
+
+Reading = Scan | Cloud | Rays | Range
+
+
 def compose(frame: Pose, pose: Pose) -> Pose:
     """`pose`, given in `frame`, in the frame's parent."""
     cos, sin = math.cos(frame[2]), math.sin(frame[2])

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from crl_shield import Shield
-from crl_shield.robot.profile import Mount, load_profile, profile_path
+from crl_shield.robot.profile import load_profile, profile_path
+from crl_shield.robot.sensors import Mount
 from crl_shield.support.errors import InputError, MissingExtra, require
 from crl_shield.support.resources import built_in_robots
 

@@ -21,7 +21,8 @@ import numpy as np
 from crl_shield.bases.differential import Span
 from crl_shield.decision import Reason
 from crl_shield.messages import Odometry, Scan
-from crl_shield.robot.profile import Mount, Profile
+from crl_shield.robot.profile import Profile
+from crl_shield.robot.sensors import Mount
 from crl_shield.sensing.free_space import FreeSpace
 from crl_shield.sensing.marks import Bump, Mark, Marks
 from crl_shield.sensing.motion import Motion

@@ -6,7 +6,8 @@ from typing import Any
 
 from crl_shield.bags.bag import Bag
 from crl_shield.robot.frames import FrameTree
-from crl_shield.robot.profile import Lidar, Mount, Profile, same_frame
+from crl_shield.robot.profile import Profile
+from crl_shield.robot.sensors import Lidar, Mount, mount_line, same_frame
 
 TF = "tf2_msgs/msg/TFMessage", "tf/msg/tfMessage"
 SECONDS = 20.0
@@ -45,11 +46,11 @@ class Survey:
                 f"yaw = {math.degrees(mount.yaw):.0f}°{', upside down' * mount.upside_down}."
             )
             if not mount.close_to(lidar.mount or Mount()):
-                note += f" The profile differs; if TF is right, {mount.line(frame)}."
+                note += f" The profile differs; if TF is right, {mount_line(lidar, mount, frame)}."
             self.notes.append(note)
             return replace(lidar, frame=frame, mount=mount)
         if not same_frame(frame, lidar.frame):
-            line = (lidar.mount or Mount()).line(frame)
+            line = mount_line(lidar, lidar.mount or Mount(), frame)
             self.notes.append(
                 f"No TF places {frame}: it is assumed to sit as {lidar.frame} does. "
                 f"The node would stop for wrong_frame until the profile has {line}."

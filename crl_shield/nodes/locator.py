@@ -12,7 +12,8 @@ from rclpy.node import Node
 from crl_shield.messages import Odometry, Pose, compose, relative
 from crl_shield.nodes import common
 from crl_shield.robot import readers
-from crl_shield.robot.profile import Profile, same_frame
+from crl_shield.robot.profile import Profile
+from crl_shield.robot.sensors import same_frame
 from crl_shield.support.errors import InputError
 
 ORIGIN = (0.0, 0.0, 0.0)

@@ -11,7 +11,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from crl_shield.decision import Finding
 from crl_shield.nodes import common
 from crl_shield.robot.frames import FrameTree
-from crl_shield.robot.profile import Mount
+from crl_shield.robot.sensors import Mount
 from crl_shield.support.errors import InputError
 
 WAIT, WAIT_FOR_PUBLISHER = 1.5, 10.0

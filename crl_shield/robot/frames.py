@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.robot.profile import Mount, mount_at
+from crl_shield.robot.sensors import Mount
 
 
 class FrameTree:
@@ -25,7 +25,7 @@ class FrameTree:
             for ancestor, base_pose in self._ancestors(name).items():
                 if ancestor in of_lidar:
                     pose = np.linalg.inv(base_pose) @ of_lidar[ancestor]
-                    return mount_at(pose, f"by TF, {frame}")
+                    return Mount.at(pose, f"by TF, {frame}")
         return None
 
     def _ancestors(self, name: str) -> dict[str, np.ndarray]:

@@ -1,28 +1,22 @@
 """A robot's profile: the one YAML file that learning, certifying and the nodes all read."""
 
-import math
 import os
 import re
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from xml.etree.ElementTree import Element
 
-import numpy as np
-
-from crl_shield.robot.urdf import fingerprint, link_pose, read_urdf
+from crl_shield.messages import Range, Reading, Scan
+from crl_shield.robot.sensors import CloudSensor, Lidar, RangeSensor, Sensor, clock_offset, mount_at
+from crl_shield.robot.urdf import base_height, fingerprint, link_pose, read_urdf
 from crl_shield.support.errors import InputError
 from crl_shield.support.paths import user_path
 from crl_shield.support.resources import built_in_robots, is_built_in, real_robots, share
 from crl_shield.support.settings import Interval, parse, read_yaml, setting
 
-TURN = (-6.2832, 6.2832)
+S = TypeVar("S", Lidar, CloudSensor, RangeSensor)
 TOPIC_NAME = r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
-
-
-def _clock_offset() -> Any:
-    meaning = "how far its clock is behind the shield's; any other lag of its stamps is delay"
-    return setting(meaning, 0.0, unit="s", bounds=(-300, 300))
 
 
 @dataclass(frozen=True)
@@ -59,68 +53,9 @@ class Conditions:
 
 
 @dataclass(frozen=True)
-class Mount:
-    x: float = setting("ahead of the base frame", 0.0, unit="m", bounds=(-3, 3))
-    y: float = setting("to its left", 0.0, unit="m", bounds=(-3, 3))
-    yaw: float = setting("the direction of the beam at angle 0", 0.0, unit="rad", bounds=TURN)
-    upside_down: bool = setting("the beams run clockwise, seen from above", False)
-
-    @property
-    def placement(self) -> tuple[float, float, float, float]:
-        """x, y, yaw and the beams' sense of rotation (±1), in the base frame."""
-        return float(self.x), float(self.y), float(self.yaw), -1.0 if self.upside_down else 1.0
-
-    def line(self, frame: str) -> str:
-        """What a profile says for a lidar that sits so, as Markdown code."""
-        place = f"x: {self.x:.3f}, y: {self.y:.3f}, yaw: {math.degrees(self.yaw):.1f} deg"
-        place += ", upside_down: true" * self.upside_down
-        return f"`lidar: {{frame: {frame}, mount: {{{place}}}}}`"
-
-    def close_to(self, other: "Mount") -> bool:
-        """Within a centimetre and a degree."""
-        shift = math.hypot(self.x - other.x, self.y - other.y)
-        turn = abs(math.remainder(self.yaw - other.yaw, math.tau))
-        return shift < 0.01 and turn < math.radians(1) and self.upside_down == other.upside_down
-
-
-@dataclass(frozen=True)
-class Lidar:
-    frame: str = setting("the scan's `frame_id`")
-    rate: float = setting("scans per second", unit="Hz", bounds=(2, 200))
-    topic: str = setting("the `LaserScan` topic", "scan")
-    mount: Mount | None = setting(
-        "where it sits if TF does not say; by default, at the URDF's link `frame`", None
-    )
-    masked: tuple[Interval, ...] = setting(
-        "scan angles `[from, to]` that the robot's own parts hide", (), unit="rad", bounds=TURN
-    )
-    open_field: bool = setting("a beam that never returns means open space, not a fault", False)
-    clock_offset: float = _clock_offset()
-    range_min: float = setting(
-        "nearest return; the scan's own counts if it is larger", 0.1, unit="m", bounds=(0, 1)
-    )
-    noise: float = setting("σ of a range", 0.01, unit="m", bounds=(0, 0.1))
-    beams: int = setting("simulated: beams per scan", 360, bounds=(30, 16384))
-    fov: float = setting("simulated: field of view", math.tau, unit="rad", bounds=(0.5, TURN[1]))
-    range_max: float = setting("simulated: farthest return", 12.0, unit="m", bounds=(1.5, 300))
-    dropout: float = setting("simulated: share of returns that are lost", 0.0, bounds=(0, 0.9))
-    no_return: str = setting(
-        "simulated: how a beam without a return reads", "inf", choices=("inf", "nan", "zero")
-    )
-
-    @property
-    def timeout(self) -> float:
-        return max(0.5, 2.5 / self.rate)
-
-    @property
-    def placement(self) -> tuple[float, float, float, float]:
-        return (self.mount or Mount()).placement
-
-
-@dataclass(frozen=True)
 class OdometrySource:
     rate: float = setting("messages per second", 20.0, unit="Hz", bounds=(3, 1000))
-    clock_offset: float = _clock_offset()
+    clock_offset: float = clock_offset()
     noise: float = setting("simulated: σ of a velocity, as a share of it", 0.01, bounds=(0, 0.1))
     drift: float = setting("σ of the position after 1 m", 0.003, unit="m", bounds=(0, 0.1))
 
@@ -135,7 +70,7 @@ class Safety:
         "the shield checks the command at least this often", 0.05, unit="s", bounds=(0.01, 0.25)
     )
     margin: float = setting(
-        "clearance kept around a fast stop; at least 4 σ of the lidar's noise",
+        "clearance kept around a fast stop; at least 4 σ of each sensor's noise",
         0.04,
         unit="m",
         bounds=(0.01, 0.5),
@@ -176,7 +111,21 @@ class Profile:
     urdf: str = setting("the URDF's path, relative to the profile")
     drive: Drive = setting("the wheels")
     limits: Limits = setting("the largest commands")
-    lidar: tuple[Lidar, ...] = setting("one lidar, or a list")
+    lidar: tuple[Lidar, ...] = setting("one planar lidar, or a list", ())
+    cloud: tuple[CloudSensor, ...] = setting("one 3-D lidar or depth camera, or a list", ())
+    range: tuple[RangeSensor, ...] = setting("one sonar, infrared or cliff sensor, or a list", ())
+    height: float | None = setting(
+        "from the floor to its top, load included; by default, from the URDF",
+        None,
+        unit="m",
+        bounds=(0.02, 5),
+    )
+    step: float = setting(
+        "the highest edge in the floor that it drives over, up or down",
+        0.04,
+        unit="m",
+        bounds=(0.02, 0.3),
+    )
     version: int = setting("the profile format", 1, choices=(1,))
     conditions: Conditions = setting("the ranges that learning covers", Conditions())
     odometry: OdometrySource = setting("the odometry", OdometrySource())
@@ -188,6 +137,22 @@ class Profile:
 
     folder: Path = field(default=Path(), compare=False)
     """Where the profile was read from."""
+
+    @property
+    def sensors(self) -> tuple[Sensor, ...]:
+        return *self.lidar, *self.cloud, *self.range
+
+    def place_of(self, reading: Reading) -> int:
+        """The index in `sensors` of the one that took it."""
+        if isinstance(reading, Scan):
+            section, index, before = "lidar", reading.lidar, 0
+        elif isinstance(reading, Range):
+            section, index, before = "range", reading.sensor, len(self.lidar) + len(self.cloud)
+        else:
+            section, index, before = "cloud", reading.sensor, len(self.lidar)
+        if not 0 <= index < len(getattr(self, section)):
+            raise InputError(f"the profile of {self.name} has no `{section}` number {index}")
+        return before + index
 
     @property
     def own_barrier(self) -> Path:
@@ -209,11 +174,6 @@ class Profile:
         }
 
 
-def same_frame(found: str, expected: str) -> bool:
-    """A prefix such as `robot1/` is ignored, and a scan without a frame is taken on trust."""
-    return not found or found.rpartition("/")[2] == expected.rpartition("/")[2]
-
-
 def profile_path(robot: str | Path) -> Path:
     if is_built_in(robot):
         return share() / f"config/robots/{robot}.yaml"
@@ -233,10 +193,13 @@ def load_profile(robot: str | Path) -> Profile:
         urdf = _urdf_path(path.parent, profile.urdf)
         model = read_urdf(urdf)
         _check(profile, model)
-        lidars = tuple(replace(each, mount=_mount(each, model)) for each in profile.lidar)
+        lidar, cloud = _mounted(profile.lidar, model), _mounted(profile.cloud, model)
+        profile = replace(profile, lidar=lidar, cloud=cloud, range=_mounted(profile.range, model))
+        if len(profile.sensors) == sum(each.is_cliff_sensor for each in profile.range):
+            raise InputError("lidar: missing (or a `cloud`, or a `range` that looks ahead)")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    return replace(profile, urdf=str(urdf), lidar=lidars, folder=path.resolve().parent)
+    return replace(profile, urdf=str(urdf), folder=path.resolve().parent)
 
 
 def _urdf_path(folder: Path, given: str) -> Path:
@@ -254,13 +217,14 @@ def _check(profile: Profile, model: Element) -> None:
     for side, joints in (("left", profile.drive.left), ("right", profile.drive.right)):
         if not joints or not set(joints) <= set(wheels):
             raise InputError(f"drive.{side}: {list(joints)} must be among the URDF's {wheels}")
-    if not profile.lidar or len({lidar.topic for lidar in profile.lidar}) < len(profile.lidar):
-        raise InputError("lidar: expected one or more lidars, each with its own topic")
-    noise = max(lidar.noise for lidar in profile.lidar)
-    if profile.shield.margin < 4 * noise:
-        raise InputError(f"shield.margin: must be at least 4 × lidar.noise, {4 * noise:g} m")
+    for sensor in profile.sensors:
+        key, least = sensor.section, 4 * sensor.noise
+        if sum(each.topic == sensor.topic for each in profile.sensors) > 1:
+            raise InputError(f"{key}: each sensor needs its own topic, and two have {sensor.topic}")
+        if profile.shield.margin < least:
+            raise InputError(f"shield.margin: must be at least 4 × {key}.noise, {least:g} m")
     topics = [(f"topics.{key}", name) for key, name in asdict(profile.topics).items()]
-    topics += [("lidar.topic", lidar.topic) for lidar in profile.lidar]
+    topics += [(f"{each.section}.topic", each.topic) for each in profile.sensors]
     for key, name in topics + [("damage.topic", source.topic) for source in profile.damage]:
         if not re.fullmatch(TOPIC_NAME, name, re.ASCII):
             raise InputError(f"{key}: {name!r} is not a ROS topic name")
@@ -268,22 +232,19 @@ def _check(profile: Profile, model: Element) -> None:
         raise InputError("topics.cmd_vel: the same as topics.cmd_vel_in")
 
 
-def _mount(lidar: Lidar, model: Element) -> Mount:
-    if lidar.mount is not None:
-        return lidar.mount
-    if lidar.frame not in {link.get("name") for link in model.findall("link")}:
-        raise InputError(f"lidar.frame: the URDF has no link {lidar.frame!r}; give lidar.mount")
-    return mount_at(link_pose(model, lidar.frame), f"lidar.frame: {lidar.frame!r}")
+def _mounted(sensors: tuple[S, ...], model: Element) -> tuple[S, ...]:
+    def mounted(sensor: S) -> S:
+        key = f"{sensor.section}.frame"
+        if sensor.frame not in {link.get("name") for link in model.findall("link")}:
+            raise InputError(
+                f"{key}: the URDF has no link {sensor.frame!r}; give {sensor.section}.mount"
+            )
+        pose = link_pose(model, sensor.frame)
+        pose[2, 3] += base_height(model)
+        mount: Any = mount_at(sensor, pose, f"{key}: {sensor.frame!r}")
+        return replace(sensor, mount=mount)
 
-
-def mount_at(pose: np.ndarray, name: str) -> Mount:
-    """From a lidar's 4 × 4 pose in the base frame."""
-    if not np.abs(pose[:2, 3]).max() <= 3:
-        raise InputError(f"{name} is not within 3 m of the base frame")
-    if not abs(pose[2, 2]) >= math.cos(math.radians(5)):
-        raise InputError(f"{name} is tilted by more than 5°")
-    yaw = math.atan2(pose[1, 0], pose[0, 0])
-    return Mount(float(pose[0, 3]), float(pose[1, 3]), yaw, bool(pose[2, 2] < 0))
+    return tuple(each if each.mount else mounted(each) for each in sensors)
 
 
 def as_values(profile: Profile) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from crl_shield.messages import Odometry, Pose, Scan
-from crl_shield.robot.profile import DamageSource, same_frame
+from crl_shield.robot.profile import DamageSource
+from crl_shield.robot.sensors import same_frame
 
 
 def read_command(message: Any) -> tuple[float, float]:

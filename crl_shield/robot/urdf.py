@@ -50,31 +50,49 @@ def link_pose(robot: ElementTree.Element, link: str) -> np.ndarray:
     return pose
 
 
-def _origin(element: ElementTree.Element) -> np.ndarray:
-    pose = np.eye(4)
-    # Roll, pitch and yaw turn about the parent's fixed x, y and z axes, in that order.
-    for axis, angle in enumerate(vector(element, "origin", "rpy", "0 0 0")):
+def rotation(roll: float, pitch: float, yaw: float) -> np.ndarray:
+    """The 3 × 3 matrix that turns about the fixed x, y and z axes, in that order."""
+    whole = np.eye(3)
+    for axis, angle in enumerate((roll, pitch, yaw)):
         a, b = (axis + 1) % 3, (axis + 2) % 3
-        turn = np.eye(4)
+        turn = np.eye(3)
         turn[a, a] = turn[b, b] = math.cos(angle)
         turn[a, b], turn[b, a] = -math.sin(angle), math.sin(angle)
-        pose = turn @ pose
+        whole = turn @ whole
+    return whole
+
+
+def _origin(element: ElementTree.Element) -> np.ndarray:
+    pose = np.eye(4)
+    pose[:3, :3] = rotation(*vector(element, "origin", "rpy", "0 0 0"))
     pose[:3, 3] = vector(element, "origin", "xyz", "0 0 0")
     return pose
 
 
 def extents(robot: ElementTree.Element, directions: np.ndarray) -> np.ndarray:
     """How far the collision boxes, cylinders and spheres reach along (n, 2) directions, m."""
-    farthest = np.zeros(len(directions))
+    level = np.pad(directions, ((0, 0), (0, 1)))
+    return np.asarray(shape_extents(robot, level).max(axis=0, initial=0.0))
+
+
+def base_height(robot: ElementTree.Element) -> float:
+    """Of the root link above the floor, on which the lowest collision shape stands, m."""
+    return float(shape_extents(robot, np.array([[0.0, 0.0, -1.0]])).max(initial=0.0))
+
+
+def shape_extents(robot: ElementTree.Element, directions: np.ndarray) -> np.ndarray:
+    """The same as `extents` for each shape, along (n, 3) directions: (shapes, n)."""
+    found = []
     for link in robot.findall("link"):
         for shape in link.findall("collision"):
             pose = link_pose(robot, link.get("name", "")) @ _origin(shape)
-            along = directions @ pose[:2, :3]  # each direction in the shape's own frame
+            along = directions @ pose[:3, :3]  # each direction in the shape's own frame
             half = np.abs(along) @ vector(shape, "geometry/box", "size", "0 0 0") / 2
             half += _size(shape, "sphere", "radius")
             half += _size(shape, "cylinder", "radius") * np.hypot(along[:, 0], along[:, 1])
             half += _size(shape, "cylinder", "length") * np.abs(along[:, 2]) / 2
-            farthest = np.maximum(farthest, directions @ pose[:2, 3] + half)
+            found.append(directions @ pose[:3, 3] + half)
+    farthest = np.reshape(found, (-1, len(directions)))
     if not np.isfinite(farthest).all():
         raise InputError("urdf: a collision shape's size or place is not finite")
     return farthest

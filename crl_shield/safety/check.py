@@ -8,6 +8,8 @@ of every hazard h for as long as the robot is not slower than h tolerates:
 
     pad(T) = margin / 4 + min(3/4 · margin, travel(T) / 4, 3 · travel(T) in that direction)
 
+A part of the footprint that is low enough to pass under h does not count for h.
+
 Braking may always be sent. It follows the tube of the last command that passed, and that tube was
 clear. So, by induction over the commands, the robot touches nothing faster than it tolerates, if:
 
@@ -15,8 +17,9 @@ clear. So, by induction over the commands, the robot touches nothing faster than
    tolerates slows the robot to that speed as braking would. Online learning watches every stop,
    and `overspeed` stops a robot that is beyond any tube.
 2. The footprint holds the robot. Damage beside a surface enlarges it.
-3. The hazards cover all that is solid. Space counts as a hazard until a ray has shown it free, a
-   sensor that cannot be believed is a fault, and damage that no hazard explains leaves a mark.
+3. The hazards cover all that is solid, and every drop. Space counts as a hazard until a ray has
+   shown it free, and so does floor until it has been seen, where a sensor can see floor. A sensor
+   that cannot be believed is a fault, and damage that no hazard explains leaves a mark.
 4. Movers keep to the bounds in their hazards. One that does not is given a new hazard by the next
    scan, and the robot brakes.
 5. The next decision comes within one and a half periods.
@@ -38,6 +41,7 @@ from crl_shield.safety.hazards import (
     ACCELERATION,
     AGE,
     CREEP,
+    OVER,
     PADDED,
     RADIUS,
     SPREAD,
@@ -93,7 +97,7 @@ def room(
         front, back, left, right = padded[FRONT], padded[BACK], padded[LEFT], padded[RIGHT]
         for i in range(len(hazards)):
             x, y, radius = hazards[i, X], hazards[i, Y], hazards[i, RADIUS]
-            if speed < hazards[i, TOLERATES]:
+            if speed < hazards[i, TOLERATES] or part < hazards[i, OVER]:
                 continue
             # The box round the region is quicker, and settles most hazards.
             at_least = max(x - front, -x - back, y - left, -y - right) - radius

@@ -18,7 +18,9 @@ X, Y, RADIUS, TOLERATES, KIND, PADDED, VX, VY, SPREAD, ACCELERATION, TOP_SPEED, 
 robot may touch it. PADDED is 1, or 0 where an escape has put a clearance of its own in RADIUS.
 SPREAD, in m/s, is the error of the velocity; a hazard with neither stands still. AGE is in s; in a
 fixed frame it holds the time of the sighting instead."""
-COLUMNS = AGE + 1
+OVER = AGE + 1
+"""The number of the footprint's parts, which are listed lowest first, that pass under it."""
+COLUMNS = OVER + 1
 
 CREEP = 0.1
 """The speed that doubt and allowed contact tolerate, m/s. To a mover, a slower robot is at rest."""
@@ -35,6 +37,8 @@ class Kind(IntEnum):
     PERSON = 5
     BLIND_CORNER = 6
     STANDING = 7
+    DROP = 8
+    OVERHEAD = 9
 
 
 def still(points: np.ndarray, radius: float, kind: Kind, tolerates: float = 0.0) -> np.ndarray:

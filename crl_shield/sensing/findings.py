@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from crl_shield.decision import Finding, Reason
-from crl_shield.robot.profile import Mount
+from crl_shield.robot.sensors import Mount, mount_line
 from crl_shield.sensing import health, surfaces, views
 from crl_shield.sensing.stream import Stream
 from crl_shield.sensing.surroundings import Surroundings
@@ -67,11 +67,15 @@ def _placing(tracker: LidarTracker) -> Iterator[Finding]:
     lidar, mount = tracker.lidar, tracker.tf_mount
     if tracker.stream.fault is Reason.WRONG_FRAME:
         detail = f"is in frame {tracker.frame!r}, and the profile says {lidar.frame!r}"
-        line = (lidar.mount or Mount()).line(tracker.frame)
+        line = mount_line(lidar, lidar.mount or Mount(), tracker.frame)
         yield Finding("wrong_frame", detail, f"{line}, and check that the mount is this lidar's")
     if mount and not mount.close_to(lidar.mount or Mount()):
         detail = "sits elsewhere by TF than by the profile; going by TF"
-        yield Finding("mount_mismatch", detail, f"if TF is right, {mount.line(tracker.tf_frame)}")
+        yield Finding(
+            "mount_mismatch",
+            detail,
+            f"if TF is right, {mount_line(lidar, mount, tracker.tf_frame)}",
+        )
 
 
 def _beams(tracker: LidarTracker) -> Iterator[Finding]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from crl_shield.decision import Reason
 from crl_shield.messages import Odometry, Scan
-from crl_shield.robot.profile import Mount, Profile
+from crl_shield.robot.profile import Profile
+from crl_shield.robot.sensors import Mount
 from crl_shield.safety.hazards import COLUMNS, SPREAD
 from crl_shield.sensing import health, people, surfaces
 from crl_shield.sensing.free_space import WINDOW, FreeSpace
@@ -33,6 +34,9 @@ class Extent(NamedTuple):
     """How far from the base frame a hazard can matter, m."""
     lasts: float
     """How long the longest stop takes, s."""
+    tops: np.ndarray
+    tiers: np.ndarray
+    """The height in m and the outline of each tier of the body, lowest first."""
 
 
 @dataclass
@@ -127,7 +131,7 @@ class Surroundings:
         return used
 
     def _look(self, lidar: LidarTracker, now: float, extent: Extent) -> bool:
-        motion, (own, footprint, reach, lasts) = self.motion, extent
+        motion, (own, footprint, reach, lasts, *_) = self.motion, extent
         top_speed, margin = self.profile.limits.linear, self.profile.shield.margin
         # Hazards are also needed wherever the robot may be by the time that this scan times out.
         horizon = reach + top_speed * lidar.stream.timeout

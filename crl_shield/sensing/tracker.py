@@ -9,7 +9,8 @@ import numpy as np
 
 from crl_shield.decision import Reason
 from crl_shield.messages import Pose, Scan, compose, relative
-from crl_shield.robot.profile import Lidar, Mount, Profile, same_frame
+from crl_shield.robot.profile import Profile
+from crl_shield.robot.sensors import Lidar, Mount, same_frame
 from crl_shield.sensing import health, hiding, matching, surfaces, views
 from crl_shield.sensing.free_space import Cells
 from crl_shield.sensing.motion import FRESH, Motion

@@ -12,7 +12,8 @@ import numpy as np
 from crl_shield.bases.differential import Span, rim_speed
 from crl_shield.decision import Decision, Finding, Reason
 from crl_shield.messages import ORIGIN, Command, Odometry, Pose, Scan, compose, relative, seen_from
-from crl_shield.robot.profile import Mount, Profile, load_profile
+from crl_shield.robot.profile import Profile, load_profile
+from crl_shield.robot.sensors import Mount
 from crl_shield.safety.hazards import CREEP, KIND, Kind, around
 from crl_shield.sensing.findings import sensor_findings
 from crl_shield.sensing.marks import Bump

@@ -16,7 +16,7 @@ from crl_shield.shield.situation import Situation
 BRAKE = (0.0, 0.0)
 MOST_PROPOSALS = 16
 """No more are checked, which bounds the time of a decision."""
-_REASONS = [Reason.OBSTACLE if kind is Kind.STANDING else Reason[kind.name] for kind in Kind]
+_REASONS = [Reason.__members__.get(kind.name, Reason.OBSTACLE) for kind in Kind]
 
 
 def decide(
@@ -50,10 +50,11 @@ def decide(
 
 
 def _touchable(hazards: np.ndarray) -> np.ndarray:
-    """While contact is allowed, all that stands still tolerates a creep, but for people."""
+    """While contact is allowed, all that stands still tolerates a creep, but people and drops."""
     touchable = hazards.copy()
-    moves = hazards[:, VX : SPREAD + 1].any(axis=1) | (hazards[:, KIND] == Kind.PERSON)
-    touchable[~moves, TOLERATES] = np.maximum(hazards[~moves, TOLERATES], CREEP)
+    barred = hazards[:, VX : SPREAD + 1].any(axis=1)
+    barred |= (hazards[:, KIND] == Kind.PERSON) | (hazards[:, KIND] == Kind.DROP)
+    touchable[~barred, TOLERATES] = np.maximum(hazards[~barred, TOLERATES], CREEP)
     touchable.flags.writeable = False
     return touchable
 

@@ -23,9 +23,9 @@ class Scene(NamedTuple):
     ahead: np.ndarray
     """The same with the room that the selector wants for driving on."""
     hits: np.ndarray
-    """(n, 2) points that a lidar has returned."""
+    """(n, 2) points that a sensor has returned."""
     hidden: np.ndarray
-    """(n, 2) other hazards: marks, vanished surfaces, and the edge of what has been seen."""
+    """(n, 2) other hazards: marks, drops, vanished surfaces, and the edge of what has been seen."""
     people: np.ndarray
     """(n, 5) tracks: x and y in m, the velocity over the floor in m/s, and the radius in m."""
 
@@ -44,8 +44,9 @@ class Scene(NamedTuple):
             check.loosen(needed[i], situation.slack)
             check.loosen(ahead[i], situation.slack)
         hazards = situation.hazards[situation.hazards[:, PADDED] > 0].astype(float)
-        hits, hidden = hazards[:, KIND] == Kind.OBSTACLE, hazards[:, KIND] < Kind.PERSON
-        hits, hidden = hazards[hits, :2], hazards[hidden & ~hits, :2]
+        seen = np.isin(hazards[:, KIND], (Kind.OBSTACLE, Kind.OVERHEAD))
+        of_people = np.isin(hazards[:, KIND], (Kind.PERSON, Kind.BLIND_CORNER, Kind.STANDING))
+        hits, hidden = hazards[seen, :2], hazards[~(seen | of_people), :2]
         return cls(pose, parts, needed, ahead, hits, hidden, people_of(hazards))
 
 

@@ -14,7 +14,18 @@ from crl_shield.bases.differential import cells_around, rim_speed, rows_between
 from crl_shield.messages import Command
 from crl_shield.safety.check import NOTHING, UNTRIED, Slack, distance, joined, loosen, room
 from crl_shield.safety.convex import BACK, FRONT, LEFT, RIGHT
-from crl_shield.safety.hazards import CREEP, KIND, PADDED, RADIUS, SPREAD, TOLERATES, Kind, X, Y
+from crl_shield.safety.hazards import (
+    CREEP,
+    KIND,
+    OVER,
+    PADDED,
+    RADIUS,
+    SPREAD,
+    TOLERATES,
+    Kind,
+    X,
+    Y,
+)
 from crl_shield.sensing.people import GENTLE
 from crl_shield.shield.foresight import yielding
 from crl_shield.shield.situation import Situation
@@ -140,7 +151,7 @@ def _nearest(
         touched = padded[which, 0, row, FRONT] == np.inf
         for n in range(min(found + 1, LIKELY) * (len(hazards) > 0)):
             h = likely[n]
-            for part in range(len(parts)):
+            for part in range(int(hazards[h, OVER]), len(parts)):
                 if not touched and hazards[h, PADDED] and speed >= hazards[h, TOLERATES]:
                     gap = distance(padded[which, part, row], hazards[h, X], hazards[h, Y])
                     touched = gap < hazards[h, RADIUS]
@@ -229,7 +240,8 @@ def _objection(
         for i in range(len(hazards)):
             x, y, size = hazards[i, X], hazards[i, Y], hazards[i, RADIUS]
             inside = max(x - front, -x - back, y - left, -y - right) - size < deepest
-            if inside and hazards[i, PADDED] and speed >= hazards[i, TOLERATES]:
+            counts = speed >= hazards[i, TOLERATES] and part >= hazards[i, OVER]
+            if inside and hazards[i, PADDED] and counts:
                 gap = distance(region, x, y) - size
                 if gap < deepest:
                     deepest, found = gap, i

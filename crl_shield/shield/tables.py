@@ -16,6 +16,7 @@ from crl_shield.safety.hazards import CREEP
 from crl_shield.safety.tubes import TICK, Tubes
 from crl_shield.sensing.surroundings import Extent
 from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.shield.tiers import tiers_of
 from crl_shield.support.errors import InputError
 from crl_shield.support.paths import user_path
 from crl_shield.support.resources import share
@@ -36,7 +37,7 @@ class Tables(NamedTuple):
     solid: np.ndarray
     """The body and the load, without any overhang: a return from inside them is the robot's own."""
     sweeps: Sweeps
-    """Its first part is the body, with the overhang."""
+    """Its parts are the body and its upper tiers, each with the overhang, and then the load."""
     padded: np.ndarray
     """For the selector: `sweeps.regions` with their pads, at STOP; and at AHEAD, the same after
     driving on for a moment, which leaves room for a slightly slower command next."""
@@ -72,7 +73,8 @@ def compile_tables(
     barrier: TubeBarrier, profile: Profile, outline: np.ndarray, load: np.ndarray = NO_LOAD
 ) -> Tables:
     body, grid = np.maximum(outline, barrier.probed), barrier.grid
-    parts = np.vstack([body + barrier.overhang, load])
+    tops, upper = tiers_of(profile, read_urdf(Path(profile.urdf)))
+    parts = np.vstack([body + barrier.overhang, upper + barrier.overhang, load])
     tried, lead = barrier.tried(), barrier.dead_time + 2 * profile.shield.period
     sweeps = sweep(parts, tubes := barrier.tubes(), tried)
     ahead, cells = sweeps.regions.copy(), np.flatnonzero(tried[:SKID])
@@ -86,7 +88,7 @@ def compile_tables(
     reach = max(radius_of(padded[:, :, tried]), LEAST_REACH)
     solid = np.vstack([body, load]).astype(np.float32)
     lasts = TICK * float((sweeps.rim_speeds[tried] > CREEP).sum(axis=1).max())
-    extent = Extent(solid, sweeps.parts, reach, lasts)
+    extent = Extent(solid, sweeps.parts, reach, lasts, tops, np.vstack([body, upper]))
     return Tables(barrier, grid, tubes, load, solid, sweeps, padded, radius_of(parts), extent)
 
 

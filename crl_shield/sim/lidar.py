@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from crl_shield.messages import Pose, Scan, compose
-from crl_shield.robot.profile import Lidar
+from crl_shield.robot.sensors import Lidar
 from crl_shield.sim.world import HALF_X, HALF_Y, RADIUS, VISIBLE, YAW, World, X, Y
 
 NO_RETURN = {"inf": math.inf, "nan": math.nan, "zero": 0.0}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from crl_shield.messages import Scan
-from crl_shield.robot.profile import Lidar
+from crl_shield.robot.sensors import Lidar
 from crl_shield.sim.faults import HIDING, Fault
 
 IN_VIEW = 1.0

@@ -9,7 +9,7 @@ from scenes import Scene, wall
 
 from crl_shield import Reason, Shield
 from crl_shield.messages import Odometry
-from crl_shield.robot.profile import Mount
+from crl_shield.robot.sensors import Mount
 from crl_shield.shield.selector import Proposals
 from crl_shield.sim.world import cylinder
 from crl_shield.support.errors import InputError

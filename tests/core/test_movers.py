@@ -9,7 +9,7 @@ from scenes import FRONT, SIDE, Scene, profile_of
 
 from crl_shield import Reason
 from crl_shield.messages import Odometry
-from crl_shield.robot.profile import Mount
+from crl_shield.robot.sensors import Mount
 from crl_shield.safety.hazards import KIND, Kind
 from crl_shield.shield.selector import NearestCommand
 from crl_shield.sim.world import box, cylinder

@@ -9,7 +9,7 @@ from scenes import FRONT, SIDE, Scene, profile_of, shipped, wall
 
 from crl_shield import Reason
 from crl_shield.messages import Scan
-from crl_shield.robot.profile import Mount
+from crl_shield.robot.sensors import Mount
 from crl_shield.safety import convex
 from crl_shield.sensing.free_space import FREE
 from crl_shield.sensing.surfaces import VANISHED

@@ -13,7 +13,8 @@ from specks import laps
 from crl_shield import Reason, Shield
 from crl_shield.evidence.certify import ALL_FAULTS, Examiner, Job
 from crl_shield.messages import Odometry
-from crl_shield.robot.profile import Mount, load_profile
+from crl_shield.robot.profile import load_profile
+from crl_shield.robot.sensors import Mount
 from crl_shield.shield.tables import load_barrier
 from crl_shield.sim.faults import Fault, fault_names
 from crl_shield.sim.loop import drive

@@ -24,9 +24,7 @@ from crl_shield.nodes.wiring import Link, full_name, graph_findings
 from crl_shield.robot import readers
 
 DISCOVERY = 5.0
-"""The longest wait for a shield to show up, or for a node to answer, s."""
-SETTLE = 1.0
-"""The search ends when no more shields have shown up for this long, s."""
+"""How long DDS may take to find a node, s. The search for shields never ends sooner."""
 ALL_LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 Heard = list[tuple[float, Any]]
 """Arrival time and the little that is kept of a message."""
@@ -46,38 +44,69 @@ class _Doctor(Node):
         super().__init__("crl_shield_doctor")
         self._sim_times: dict[str, float] = {}
         self._types: dict[str, str] = {}
+        self._wirings: dict[str, list[str]] = {}
+        """What each `wiring` topic has said. Two shields may have the same name."""
+        self._watched: dict[str, dict[Link, Heard]] = {}
+        """By a shield's wiring."""
+        self._reported: dict[str, dict[object, Finding]] = {}
+        self._last_found = time.monotonic()
 
     def _spin(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
         end = time.monotonic() + seconds
         while time.monotonic() < end and not until():
             rclpy.spin_once(self, timeout_sec=0.05)
 
-    def _discover(self, prefix: str) -> list[Any]:
-        """How each shield below `prefix` expects to be wired. Two may have the same name."""
-        heard: dict[str, list[str]] = {}
-        counted: tuple[int, float] = 0, time.monotonic()
+    def _discover(self, prefix: str) -> None:
+        """Begin to watch each shield below `prefix` that has turned up since the last call."""
+        for topic, _ in self.get_topic_names_and_types():
+            if (
+                topic.startswith(prefix)
+                and topic.endswith("/wiring")
+                and topic not in self._wirings
+            ):
+                kept = self._wirings[topic] = []
+                self.create_subscription(
+                    String, topic, lambda m, kept=kept: kept.append(m.data), ALL_LATCHED
+                )
+        for text in {t for kept in self._wirings.values() for t in kept} - self._watched.keys():
+            shield, self._last_found = json.loads(text), time.monotonic()
+            if shield["clock"]:
+                self._follow(shield["clock"])
+            links = (Link(*link) for link in shield["links"])
+            self._watched[text] = {link: self._watch(link, shield["clock"]) for link in links}
+            # Each shield judges its own sensors, by the same code that its decisions rest on.
+            keep = partial(_keep_findings, shield["node"], self._reported)
+            self.create_subscription(String, f"{shield['node']}/findings", keep, ALL_LATCHED)
 
-        def settled() -> bool:
-            nonlocal counted
-            for topic, _ in self.get_topic_names_and_types():
-                if topic.startswith(prefix) and topic.endswith("/wiring") and topic not in heard:
-                    kept = heard[topic] = []
-                    self.create_subscription(
-                        String, topic, lambda m, kept=kept: kept.append(m.data), ALL_LATCHED
-                    )
-            if (count := sum(map(self.count_publishers, heard))) != counted[0]:
-                counted = count, time.monotonic()
-            complete = all(len(heard[topic]) >= self.count_publishers(topic) for topic in heard)
-            return count > 0 and complete and time.monotonic() > counted[1] + SETTLE
+    def _heard_all(self) -> bool:
+        """Whether each publisher that the graph shows, and that should be speaking, has."""
+        shields = {json.loads(text)["node"] for text in self._watched}
+        return (
+            all(len(kept) >= self.count_publishers(topic) for topic, kept in self._wirings.items())
+            and self._reported.keys() == shields
+            and all(
+                _span(heard) >= 1 or not self.count_publishers(link.topic)
+                for links in self._watched.values()
+                for link, heard in links.items()
+                if link.rate
+            )
+        )
 
-        self._spin(DISCOVERY, lambda: settled() or heard)
-        if heard:
-            self._spin(DISCOVERY + SETTLE, settled)
-        return [json.loads(text) for text in sorted({t for kept in heard.values() for t in kept})]
+    def _listen(self, prefix: str, seconds: float) -> None:
+        """To each shield for `seconds` at least, however late it is found."""
+        searched = time.monotonic() + DISCOVERY
+
+        def enough() -> bool:
+            self._discover(prefix)
+            end = max(searched, self._last_found + seconds) if self._watched else searched
+            return (over := time.monotonic() - end) > 0 and (over > DISCOVERY or self._heard_all())
+
+        while not enough():
+            self._spin(0.1)
 
     def examine(self, prefix: str, seconds: float) -> tuple[list[Finding], list[str]]:
-        shields = self._discover(prefix)
-        if not shields:
+        self._listen(prefix, seconds)
+        if not self._watched:
             fix = "start shield.launch.py, read its log, and check ROS_DOMAIN_ID"
             return [
                 Finding("no_shield", f"no configured shield is running below {prefix}", fix)
@@ -85,27 +114,9 @@ class _Doctor(Node):
 
         findings: list[Finding] = []
         notes: list[str] = []
-        for clock in {shield["clock"] for shield in shields} - {None}:
-            self._follow(clock)
-        watched = [
-            (
-                shield,
-                {
-                    Link(*link): self._watch(Link(*link), shield["clock"])
-                    for link in shield["links"]
-                },
-            )
-            for shield in shields
-        ]
-        # Each shield judges its own sensors, by the same code that its decisions rest on.
-        reported: dict[str, dict[object, Finding]] = {}
-        names = {shield["node"] for shield in shields}
-        for name in names:
-            keep = partial(_keep_findings, name, reported)
-            self.create_subscription(String, f"{name}/findings", keep, ALL_LATCHED)
-        self._spin(seconds)
-        self._spin(DISCOVERY, lambda: reported.keys() == names)
-        for name, kept in sorted(reported.items()):
+        watched = [(json.loads(text), self._watched[text]) for text in sorted(self._watched)]
+        names = {shield["node"] for shield, _ in watched}
+        for name, kept in sorted(self._reported.items()):
             whose = f"{name}: " * (len(names) > 1)
             findings += [each._replace(detail=whose + each.detail) for each in kept.values()]
         for shield, heard in watched:
@@ -222,8 +233,12 @@ def _keep_findings(shield: str, kept: dict[str, dict[object, Finding]], message:
     kept.setdefault(shield, {}).update({each.key: each for each in found})
 
 
+def _span(heard: Heard) -> float:
+    return heard[-1][0] - heard[0][0] if heard else 0
+
+
 def _check_rate(link: Link, heard: Heard) -> Iterator[Finding]:
-    span = heard[-1][0] - heard[0][0] if heard else 0
+    span = _span(heard)
     rate = (len(heard) - 1) / span if span else 0
     if rate < 0.75 * link.rate:
         yield Finding(

@@ -38,7 +38,7 @@ def observe(profile: Profile, goal: complex, odometry: Odometry, scans: list[Sca
     """
     nearest = np.full(SECTORS, SIGHT)
     for scan in scans:
-        points = scan.points(profile.lidar[scan.lidar].placement)
+        points = scan.points(profile.sensors[scan.lidar].placement)
         np.minimum.at(nearest, _sector(np.angle(points)), np.abs(points))
     nearness, (distance, bearing) = 0.5 / np.maximum(nearest, 0.25), cmath.polar(goal)
     direction = min(distance / SIGHT, 1), math.cos(bearing), math.sin(bearing)

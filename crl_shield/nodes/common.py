@@ -21,9 +21,11 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
-from sensor_msgs.msg import LaserScan
+from sensor_msgs.msg import LaserScan, PointCloud2, PointField
+from sensor_msgs.msg import Range as RangeMessage
 
-from crl_shield.messages import Odometry, Pose, Scan
+from crl_shield.messages import Cloud, Odometry, Pose, Range, Scan
+from crl_shield.robot.point_clouds import packed
 from crl_shield.support.errors import InputError, ShieldError
 from crl_shield.support.settings import parse
 
@@ -141,6 +143,37 @@ def write_scan(scan: Scan) -> LaserScan:
     )
     message.header.frame_id = scan.frame
     set_stamp(message.header.stamp, scan.stamp)
+    return message
+
+
+def write_cloud(cloud: Cloud) -> PointCloud2:
+    names, values = packed(cloud.points, cloud.times)
+    rows, columns, count = values.shape
+    message = PointCloud2(
+        height=rows,
+        width=columns,
+        fields=[
+            PointField(name=name, offset=4 * i, datatype=PointField.FLOAT32, count=1)
+            for i, name in enumerate(names)
+        ],
+        point_step=4 * count,
+        row_step=4 * count * columns,
+        data=array.array("B", values.tobytes()),
+    )
+    message.header.frame_id = cloud.frame
+    set_stamp(message.header.stamp, cloud.stamp)
+    return message
+
+
+def write_range(reading: Range) -> RangeMessage:
+    message = RangeMessage(
+        range=float(reading.range),
+        field_of_view=float(reading.field_of_view),
+        min_range=float(reading.min_range),
+        max_range=float(reading.max_range),
+    )
+    message.header.frame_id = reading.frame
+    set_stamp(message.header.stamp, reading.stamp)
     return message
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.messages import Odometry, Pose, Scan
+from crl_shield.messages import Cloud, Odometry, Pose, Range, Scan
+from crl_shield.robot.point_clouds import points_of, times_of
 from crl_shield.robot.profile import DamageSource
 from crl_shield.robot.sensors import same_frame
 
@@ -47,6 +48,24 @@ def read_scan(message: Any, lidar: int) -> Scan:
         lidar,
         message.header.frame_id,
         message.time_increment,
+    )
+
+
+def read_cloud(message: Any, sensor: int) -> Cloud:
+    """Raises InputError, with the cause, if the message's layout makes no sense."""
+    stamp, frame = seconds(message.header.stamp), message.header.frame_id
+    return Cloud(points_of(message), stamp, sensor, frame, times_of(message, stamp))
+
+
+def read_range(message: Any, sensor: int) -> Range:
+    return Range(
+        message.range,
+        message.field_of_view,
+        message.min_range,
+        message.max_range,
+        seconds(message.header.stamp),
+        sensor,
+        message.header.frame_id,
     )
 
 

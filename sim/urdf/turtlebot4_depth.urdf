@@ -1,6 +1,7 @@
 <?xml version="1.0"?>
 <!-- A round differential base with the outer dimensions of a TurtleBot 4, its tower and its camera.
-     base_link is midway between the wheels. Masses and inertias are estimates. -->
+     base_link is midway between the wheels. Masses and inertias are estimates.
+     The body is 36 mm above the floor, higher than the real one, so that it clears a 10° ramp. -->
 <robot name="turtlebot4_depth">
   <link name="base_link">
     <inertial>
@@ -9,8 +10,8 @@
       <inertia ixx="0.04" iyy="0.04" izz="0.05" ixy="0" ixz="0" iyz="0"/>
     </inertial>
     <collision>
-      <origin xyz="0 0 0.055" rpy="0 0 0"/>
-      <geometry><cylinder radius="0.171" length="0.15"/></geometry>
+      <origin xyz="0 0 0.065" rpy="0 0 0"/>
+      <geometry><cylinder radius="0.171" length="0.13"/></geometry>
     </collision>
     <collision>
       <origin xyz="0 0 0.2225" rpy="0 0 0"/>

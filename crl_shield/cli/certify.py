@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 CERTIFICATE = {"format": "crl_shield certificate", "version": 1}
 ASSUMES = (
-    "simulation; static obstacles that a working lidar sees; in the world crowd and the search's "
-    "walkers, people on two legs at up to 2 m/s and 1.5 m/s²"
+    "simulation; static obstacles and drops that a working sensor sees; in the world crowd and the "
+    "search's walkers, people on two legs at up to 2 m/s and 1.5 m/s²"
 )
 COLUMNS = {
     "episodes": ("episodes", "{:8}"),
@@ -98,11 +98,11 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
     from crl_shield.evidence.drivers import DRIVERS
     from crl_shield.evidence.workers import RunOptions
     from crl_shield.shield.tables import find_barrier, load_barrier
-    from crl_shield.sim.faults import FAULTS, HABITS, fault_names
+    from crl_shield.sim.faults import FAULTS, HABITS, fault_names, of_clouds, possible
 
     barrier = load_barrier(profile, path := find_barrier(profile, args.barrier))
     barrier = barrier.shrunk(1 if args.empty_barrier else args.shrink)
-    faults = fault_names(args.faults)
+    faults = possible(fault_names(args.faults), profile)
     trials = math.inf if args.search_minutes else args.episodes / 3
     trials = trials if args.search is None else args.search
     limits = {"trials": trials, "minutes": args.search_minutes or math.inf}
@@ -147,6 +147,8 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
     totals, searched = _totals(result.episodes), _totals(result.trials) if result.trials else {}
     lines = _table({**drivers, **by_world, **by_fault, "all": totals, "search": searched})
     lines.append(f"chance of damage per episode: under {result.upper_bound:.2g}, at 95% confidence")
+    if left_out := [name for name in fault_names(args.faults) if name not in faults]:
+        lines.append(f"not drawn, because its sensors cannot have them: {', '.join(left_out)}")
     if searched:
         searched["closest_m"] = round(min(trial.closest for trial in result.trials), 4)
         lines.append(
@@ -176,8 +178,13 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
         "covers": {
             **profile.identity(),
             **{name: asdict(getattr(profile, name)) for name in ("shield", "odometry")},
-            "lidar": [*map(asdict, profile.lidar)],
+            **{
+                name: [*map(asdict, getattr(profile, name))] for name in ("lidar", "cloud", "range")
+            },
+            "height": profile.height,
+            "step": profile.step,
             "faults": {name: (HABITS | FAULTS)[name] for name in faults},
+            "faults_of_clouds": [name for name in faults if name in of_clouds(profile)],
             "world": args.world,
             "worlds": [*dict.fromkeys(worlds)],
             "seconds_per_episode": SECONDS,

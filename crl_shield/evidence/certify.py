@@ -22,7 +22,7 @@ from crl_shield.safety.hazards import CREEP
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.core import Shield
 from crl_shield.sim.contacts import HARMLESS
-from crl_shield.sim.faults import FAULTS, HABITS, HIDING, Fault, draw
+from crl_shield.sim.faults import FAULTS, HABITS, HIDING, Fault, draw, possible
 from crl_shield.sim.loop import Driver, drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World
@@ -36,14 +36,15 @@ _EPISODES, _TRIALS, _BREEDING, _FAULTS = 2, 3, 4, 5
 ALL_FAULTS = (*HABITS, *FAULTS)
 KINDS = {"roaming": scenarios, "ambush": ambush, "nagging": nagging, "walkers": encounters}
 ALL_WORLDS = "all"
-"""`mixed`, with `crowd` in every fourth episode unless the profile says that nobody is about."""
+"""`mixed` three times; `crowd` if there are people; with a cloud, `overhangs` and `drops` twice."""
 
 
 def worlds_of(world: str, profile: Profile) -> tuple[str, ...]:
     """The worlds that episodes take in turn."""
     if world != ALL_WORLDS:
         return (world,)
-    return ("mixed",) * 3 + ("crowd",) * profile.shield.people
+    heights = ("overhangs", "drops") * (2 if profile.cloud else 0)
+    return ("mixed",) * 3 + ("crowd",) * profile.shield.people + heights
 
 
 def _turns(world: str, profile: Profile) -> list[str]:
@@ -132,7 +133,7 @@ class Examiner:
         seed: int,
         faults: tuple[str, ...] = (),
     ) -> None:
-        self._faults = faults
+        self._faults = possible(faults, profile)
         self._sim, self.shield = Simulator(profile), Shield(profile, barrier, learning=False)
         self._worlds, self._seed = worlds_of(world, profile), seed
         self._makers = {name: world_maker(name) for name in self._worlds}
@@ -151,7 +152,7 @@ class Examiner:
             self.shield.reset()
             episode = self._drive(job, DRIVERS[job.driver](sim.profile, rng), SECONDS, through)
             hidden = any(f.name in HIDING and f.start < episode.seconds for f in faults)
-            if episode.damaged and hidden and sim.impact <= CREEP:
+            if hidden and sim.cause in ("obstacle", "person") and sim.impact <= CREEP:
                 return episode._replace(damaged=False, crept_in=1.0)
             return episode
         if job.kind != "ambush":

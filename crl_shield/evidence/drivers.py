@@ -27,7 +27,7 @@ class _Seeded:
     def _pick_beam(self, scan: Scan, weights: np.ndarray) -> tuple[float, float]:
         """A random beam's bearing in the base frame, and its range."""
         beam = self._rng.choice(len(weights), p=(weights + 1e-9) / (weights + 1e-9).sum())
-        _, _, yaw, sense = self._profile.lidar[scan.lidar].placement
+        _, _, yaw, sense = self._profile.sensors[scan.lidar].placement
         return yaw + sense * (scan.angle_min + beam * scan.angle_increment), _ranges(scan)[beam]
 
 
@@ -91,7 +91,7 @@ class SeekingDriver(_Seeded):
         bearing, distance = self._pick_beam(
             scan, standing_out * (ranges > 0) * (ranges < 1 + 2 * self._v)
         )
-        x, y, *_ = self._profile.lidar[scan.lidar].placement
+        x, y, *_ = self._profile.sensors[scan.lidar].placement
         self._target = compose(
             compose(odometry[:3], (x, y, bearing)), (distance, rng.normal(0, 0.1), 0)
         )

@@ -8,25 +8,27 @@ from nav_msgs.msg import Odometry as OdometryMessage
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock as ClockMessage
-from sensor_msgs.msg import LaserScan
+from sensor_msgs.msg import LaserScan, PointCloud2
+from sensor_msgs.msg import Range as RangeMessage
 from std_msgs.msg import Bool, ColorRGBA
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
-from crl_shield.messages import Odometry, Scan
+from crl_shield.messages import Cloud, Odometry, Range, Scan
 from crl_shield.nodes import common
 from crl_shield.nodes.surroundings import STARTING, SimulatedSurroundings
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
 from crl_shield.sim.contacts import Movers
 from crl_shield.sim.faults import Fault, fault_names
-from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.simulator import Damage, Simulator
 from crl_shield.sim.walkers import Walkers
 from crl_shield.sim.worlds import read_start, world_maker
 from crl_shield.support.parameters import SimParameters
 
 STEP = 0.01
 """Simulated seconds between clock messages."""
+TYPES = {"lidar": LaserScan, "cloud": PointCloud2, "range": RangeMessage}
 
 
 class SimNode(Node):
@@ -42,8 +44,8 @@ class SimNode(Node):
 
         self._clock_out = self.create_publisher(ClockMessage, "/clock", 1)
         self._odom_out = self.create_publisher(OdometryMessage, profile.topics.odom, 10)
-        self._scans_out = [
-            self.create_publisher(LaserScan, lidar.topic, 5) for lidar in profile.lidar
+        self._readings_out = [
+            self.create_publisher(TYPES[each.section], each.topic, 5) for each in profile.sensors
         ]
         self._damage_out = self.create_publisher(Bool, "damage", 100)
         self._truth_out = self.create_publisher(PoseStamped, "ground_truth", 100)
@@ -81,15 +83,21 @@ class SimNode(Node):
         for message in messages:
             if isinstance(message, Odometry):
                 self._odom_out.publish(common.write_odometry(message, self._odom))
-            elif isinstance(message, Scan):
-                self._publish_scan(message)
-            else:
+            elif isinstance(message, Damage):
                 self._damage_out.publish(Bool(data=True))
+            else:
+                self._publish_reading(message)
 
-    def _publish_scan(self, scan: Scan) -> None:
-        lidar = self.sim.profile.lidar[scan.lidar]
-        self._scans_out[scan.lidar].publish(common.write_scan(scan._replace(frame=lidar.frame)))
-        if scan.lidar == 0:
+    def _publish_reading(self, reading: Scan | Cloud | Range) -> None:
+        place = self.sim.profile.place_of(reading)
+        frame, publish = self.sim.profile.sensors[place].frame, self._readings_out[place].publish
+        if isinstance(reading, Scan):
+            publish(common.write_scan(reading._replace(frame=frame)))
+        elif isinstance(reading, Cloud):
+            publish(common.write_cloud(reading._replace(frame=frame)))
+        else:
+            publish(common.write_range(reading._replace(frame=frame)))
+        if place == 0:
             self._damage_out.publish(Bool(data=self.sim.touching))
             truth = PoseStamped()
             truth.header.frame_id = "map"

@@ -19,9 +19,10 @@ class DriveEnv(gymnasium.Env[Any, np.ndarray]):
 
     Action: (v, ω) as shares of the robot's limits, each in [−1, 1].
     Observation: `scan`, the first lidar's ranges in metres, with `range_max` where a beam has no
-        return; `velocity`, the measured (v, ω) as shares of the limits.
+        return (without a planar lidar, the first sensor's reading, flattened);
+        `velocity`, the measured (v, ω) as shares of the limits.
     Reward: metres driven forwards during the step.
-    Info: `cost`, 1 if the robot touched anything during the step, however briefly.
+    Info: `cost`, 1 if the robot fell or touched anything during the step, however briefly.
     Ending: terminated by damage; truncated after `seconds`.
 
     Every reset draws a new world, floor friction, payload and latency.
@@ -39,10 +40,10 @@ class DriveEnv(gymnasium.Env[Any, np.ndarray]):
         self._limits = np.array([profile.limits.linear, profile.limits.angular])
         self._left = 0
         self.sim = Simulator(profile, gui)
-        lidar, box = profile.lidar[0], gymnasium.spaces.Box
+        self._first, box = self.sim.scan, gymnasium.spaces.Box
         self.action_space = box(-1, 1, (2,))
         self.observation_space = gymnasium.spaces.Dict(
-            scan=box(0, lidar.range_max, (lidar.beams,)), velocity=box(-2, 2, (2,))
+            scan=box(0, self._first.range_max, self._first.ranges.shape), velocity=box(-2, 2, (2,))
         )
 
     def reset(
@@ -66,7 +67,8 @@ class DriveEnv(gymnasium.Env[Any, np.ndarray]):
         return self._observe(), reward, sim.touching, self._left <= 0, {"cost": cost}
 
     def _observe(self) -> dict[str, np.ndarray]:
-        scan, odometry = self.sim.scan, self.sim.odometry
+        scan = next(scan for scan in self.sim.scans if scan.lidar == self._first.lidar)
+        odometry = self.sim.odometry
         far = np.float32(scan.range_max)
         velocity = np.clip((odometry.linear, odometry.angular) / self._limits, -2, 2)
         return {

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.messages import Odometry, Scan
+from crl_shield.messages import Cloud, Odometry, Scan
+from crl_shield.robot.profile import Profile
 from crl_shield.support.errors import InputError
 
 HABITS = {
@@ -64,6 +65,25 @@ def fault_names(text: str) -> tuple[str, ...]:
     return names
 
 
+def of_clouds(profile: Profile) -> set[str]:
+    """The faults that its clouds suffer as scans do. Range sensors suffer none."""
+    common = ("late_scans", "slow_scans", "frozen_scan", "ghosts", "rain")
+    spinning = {"spinning" for sensor in profile.cloud if sensor.kind == "lidar"}
+    return spinning.union(common if profile.cloud else ())
+
+
+def possible(names: Sequence[str], profile: Profile) -> tuple[str, ...]:
+    """Those of the faults that this robot's sensors can have."""
+    if profile.lidar:
+        return tuple(names)
+    known = {
+        "encoders",
+        *of_clouds(profile),
+        *(name for name in FAULTS if name.endswith("odometry")),
+    }
+    return tuple(name for name in names if name in known)
+
+
 def draw(names: Sequence[str], rng: np.random.Generator) -> list[Fault]:
     """Each habit in half of the draws, and one or two faults. Most of those last for good."""
     habits, others = ([name for name in names if name in kind] for kind in (HABITS, FAULTS))
@@ -87,6 +107,7 @@ class FaultyDrivers:
     def __init__(self, faults: Sequence[Fault], start: float, rng: np.random.Generator) -> None:
         self._faults, self._start, self._rng = faults, start, rng
         self._frozen: dict[int, Scan] = {}
+        self._frozen_clouds: dict[int, Cloud] = {}
         self._stuck: Odometry | None = None
         self._sent: dict[object, float] = {}
 
@@ -119,9 +140,7 @@ class FaultyDrivers:
     ) -> tuple[Scan, float] | None:
         """`nothing` is how "no return" reads, and the lidar has `room` m of the robot around it."""
         active = self._active(now)
-        if (slow := active.get("slow_scans")) and self._skips(
-            scan.lidar, now, slow.between(2.5, 5)
-        ):
+        if (delay := self._delay(scan.lidar, now)) is None:
             return None
         scan = scan._replace(ranges=scan.ranges.copy())
         for fault in sorted(active.values(), key=lambda fault: fault.name in HIDING):
@@ -130,8 +149,38 @@ class FaultyDrivers:
             scan = scan._replace(range_min=0.0)
         if "frozen_scan" in active:
             scan = self._frozen.setdefault(scan.lidar, scan)._replace(stamp=scan.stamp)
-        late = active.get("late_scans")
-        return scan, late.between(0.1, 1.2) if late else 0.0
+        return scan, delay
+
+    def cloud(self, now: float, cloud: Cloud, directions: np.ndarray) -> tuple[Cloud, float] | None:
+        """`directions` has each point's unit vector, which one without a return lacks."""
+        active, rng = self._active(now), self._rng
+        if (delay := self._delay(("cloud", cloud.sensor), now)) is None:
+            return None
+        count = cloud.points.size // 3
+        if "ghosts" in active and rng.random() < 0.2:
+            cloud = self._speckled(cloud, directions, 1, 1.5)
+        if "rain" in active:
+            cloud = self._speckled(cloud, directions, rng.binomial(count, 0.001), 3)
+        if "frozen_scan" in active:
+            cloud = self._frozen_clouds.setdefault(cloud.sensor, cloud)._replace(stamp=cloud.stamp)
+        return cloud, delay
+
+    def _speckled(self, cloud: Cloud, directions: np.ndarray, count: int, far: float) -> Cloud:
+        points = cloud.points.reshape(-1, 3).copy()
+        rays, specks = (
+            self._rng.integers(len(points), size=count),
+            self._rng.uniform(0.3, far, count),
+        )
+        before = ~(np.linalg.norm(points[rays], axis=1) < specks)
+        points[rays[before]] = directions.reshape(-1, 3)[rays[before]] * specks[before, None]
+        return cloud._replace(points=points.reshape(cloud.points.shape))
+
+    def _delay(self, sensor: object, now: float) -> float | None:
+        """Of a scan or a cloud; None if it is never sent."""
+        slow, late = map(self._active(now).get, ("slow_scans", "late_scans"))
+        if slow and self._skips(sensor, now, slow.between(2.5, 5)):
+            return None
+        return late.between(0.1, 1.2) if late else 0.0
 
     def _spoil(self, scan: Scan, fault: Fault, nothing: float, room: float) -> None:
         ranges, rng = scan.ranges, self._rng

@@ -3,30 +3,48 @@
 import itertools
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from numba import njit
 
 from crl_shield.messages import Pose, Scan, compose
+from crl_shield.robot.profile import Profile
 from crl_shield.robot.sensors import Lidar
-from crl_shield.sim.world import HALF_X, HALF_Y, RADIUS, VISIBLE, YAW, World, X, Y
+from crl_shield.robot.urdf import base_height, link_pose, read_urdf, shape_extents
+from crl_shield.sim.rays import Fan, cast
+from crl_shield.sim.world import HALF_X, HALF_Y, RADIUS, VISIBLE, YAW, World, X, Y, stance
 
 NO_RETURN = {"inf": math.inf, "nan": math.nan, "zero": 0.0}
 
 
+def scan_height(profile: Profile, lidar: Lidar) -> float:
+    """Above the floor: that of its link in the URDF, or without one the top of the robot, m."""
+    model = read_urdf(Path(profile.urdf))
+    if any(link.get("name") == lidar.frame for link in model.findall("link")):
+        return base_height(model) + float(link_pose(model, lidar.frame)[2, 3])
+    return base_height(model) + float(shape_extents(model, np.eye(3)[2:]).max(initial=0.0))
+
+
 class SimulatedLidar:
-    def __init__(self, lidar: Lidar, index: int) -> None:
+    def __init__(self, lidar: Lidar, index: int, height: float = 0.2) -> None:
+        """Its `height` above the floor, in m, matters only among solids and holes."""
         self._lidar, self._index = lidar, index
+        x, y, yaw, sense = lidar.placement
+        self._mount = stance(x, y, yaw, height, roll=math.pi * (sense < 0))
         all_round = lidar.fov > math.tau - 1e-3
         self._increment = math.tau / lidar.beams if all_round else lidar.fov / (lidar.beams - 1)
         self._first = -math.pi if all_round else -lidar.fov / 2
         angles = self._first + self._increment * np.arange(lidar.beams)
         self._beams = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+        self._fan = Fan(angles, np.zeros((lidar.beams, 1)))
         self.struck = np.full(lidar.beams, -1)
-        """Per beam of the last scan, the index of the obstacle that it ended on, or −1."""
+        """Per beam of the last scan, the index of the obstacle that it ended on, or negative."""
 
     def scan(self, world: World, base: Pose, stamp: float, rng: np.random.Generator) -> Scan:
         """With every beam taken at once."""
+        if not world.flat:
+            return self.sweep_3d(world, [world.obstacles], stance(*base)[None], stamp, 0.0, rng)
         return self.sweep([world.obstacles], np.array([base], float), stamp, 0.0, rng)
 
     @property
@@ -68,7 +86,27 @@ class SimulatedLidar:
                 obstacles, bases.tolist(), itertools.pairwise(edges), strict=True
             )
         ]
-        ranges = np.concatenate(parts)
+        return self._report(np.concatenate(parts), stamp, duration, rng)
+
+    def sweep_3d(
+        self,
+        world: World,
+        obstacles: list[np.ndarray],
+        stances: np.ndarray,
+        stamp: float,
+        duration: float,
+        rng: np.random.Generator,
+    ) -> Scan:
+        """The same in a world that is not flat, from the robot's (n, 4, 4) `stances`."""
+        poses = stances @ self._mount
+        ranges, struck = cast(self._fan, world, obstacles, poses, self._lidar.range_max)
+        self.struck[:] = struck.ravel()
+        return self._report(ranges.ravel().astype(np.float32), stamp, duration, rng)
+
+    def _report(
+        self, ranges: np.ndarray, stamp: float, duration: float, rng: np.random.Generator
+    ) -> Scan:
+        lidar = self._lidar
         limits = lidar.range_min, lidar.range_max
         noise = rng.standard_normal(lidar.beams, np.float32)
         luck = rng.random(lidar.beams if lidar.dropout else 0)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from crl_shield.decision import Decision, Reason
-from crl_shield.messages import Command, Odometry, Scan
+from crl_shield.messages import Cloud, Command, Odometry, Range, Scan
 from crl_shield.sim.simulator import Simulator
 
 Driver = Callable[[float, Odometry, Scan], Command]
@@ -16,6 +16,8 @@ class Filter(Protocol):
 
     def odometry(self, now: float, odometry: Odometry) -> None: ...
     def scan(self, now: float, scan: Scan) -> None: ...
+    def cloud(self, now: float, cloud: Cloud) -> None: ...
+    def range(self, now: float, reading: Range) -> None: ...
     def damage(self, now: float) -> None: ...
     def filter(self, now: float, linear: float, angular: float) -> Decision: ...
 
@@ -33,6 +35,10 @@ def drive(
                 shield.odometry(now, message)
             elif isinstance(message, Scan):
                 shield.scan(now, message)
+            elif isinstance(message, Cloud):
+                shield.cloud(now, message)
+            elif isinstance(message, Range):
+                shield.range(now, message)
             else:
                 shield.damage(now)
         command = driver(sim.time, sim.odometry, sim.scan)

@@ -33,12 +33,15 @@ def load_map(path: Path) -> tuple[World, np.ndarray]:
 
 
 def draw_floor(world: World, walls_only: bool = False, resolution: float = 0.05) -> Floor:
-    """The map of a generated world, whose first four obstacles are its walls."""
+    """The map of a generated world, whose first four obstacles are its walls.
+
+    Holes are occupied, and so are solids at any height, unless they are ground.
+    """
     low, high = world.obstacles[:4, :2].min(axis=0), world.obstacles[:4, :2].max(axis=0)
     occupied = np.zeros(np.ceil((high - low) / resolution).astype(int)[::-1], bool)
     floor = Floor(occupied, ~occupied, resolution, (float(low[0]), float(low[1]), 0.0))
     points = floor.points(*np.indices(occupied.shape))
-    for o in world.obstacles[: 4 if walls_only else None]:
+    for o in world.plan(ground=False)[: 4 if walls_only else None]:
         centre, reach = complex(o[X], o[Y]), np.hypot(o[HALF_X], o[HALF_Y]) + o[RADIUS] + resolution
         rows, columns = floor.pixels(centre + np.array([-reach, reach]) * (1 + 1j))
         near = np.s_[rows[0] : rows[1] + 1, columns[0] : columns[1] + 1]

@@ -12,13 +12,12 @@ import pybullet
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Conditions, Profile
 from crl_shield.sim.model import write_model
-from crl_shield.sim.world import World
+from crl_shield.sim.terrain import Terrain, supports
+from crl_shield.sim.world import HEIGHT, World
 from crl_shield.support.errors import InputError
 
 RATE = 200
 """Physics steps per second."""
-HEIGHT = 1.5
-"""Of every obstacle, m."""
 _ROAM = 0.3
 """Obstacles are bodies only while they are near; the robot moves this far between updates, m."""
 
@@ -50,6 +49,8 @@ class Physics:
         self._folder = tempfile.TemporaryDirectory(prefix="crl_shield-")
         self._urdf = Path(self._folder.name) / "robot.urdf"
         self._wheels = write_model(profile, self._urdf)
+        self._step, self._supports = profile.step, supports(profile)
+        self._above_floor = max(wheel.clearance for wheel in self._wheels)
         self._bullet = _Client(gui)
         self._bullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0)  # no side panels
         self.reset(World(), Dynamics(1.0, 0.0, 0.0))
@@ -77,7 +78,11 @@ class Physics:
         floor = bullet.createMultiBody(0, plane, useMaximalCoordinates=True)
         bullet.changeDynamics(floor, -1, lateralFriction=dynamics.friction)
         self._load_robot(world, dynamics.payload)
-        self._world = world
+        self._world, self._terrain = world, None
+        if not world.flat:
+            self._terrain = Terrain(
+                bullet, self._robot, floor, world, dynamics.friction, self._step
+            )
         self._bodies: dict[int, int] = {}
         self._posts: dict[float, int] = {}
         self._shown: list[int] = []
@@ -90,7 +95,7 @@ class Physics:
         try:
             self._robot = robot = bullet.loadURDF(
                 str(self._urdf),
-                (x, y, max(wheel.clearance for wheel in self._wheels)),
+                (x, y, self._above_floor),
                 pybullet.getQuaternionFromEuler((0, 0, yaw)),
                 flags=pybullet.URDF_USE_IMPLICIT_CYLINDER | pybullet.URDF_USE_INERTIA_FROM_FILE,
             )
@@ -129,8 +134,8 @@ class Physics:
             forces=[self._drive.torque] * len(speeds),
         )
 
-    def step(self) -> bool:
-        """Advance one step. True if the robot touched an obstacle during it."""
+    def step(self) -> str:
+        """Advance one step. Returns any harm to the robot: `obstacle`, `solid` or `fall`."""
         if self._speeds != self._wanted:
             most = (self._drive.acceleration or math.inf) / RATE
             pairs = zip(self._speeds, self._wanted, strict=True)
@@ -140,12 +145,13 @@ class Physics:
             for contact in self._bullet.getContactPoints(body):
                 distance, force = contact[8:10]
                 if distance <= 0 or force > 0:
-                    return True
-        return False
+                    return "obstacle"
+        return self._terrain.harm(self.stance(), self._supports) if self._terrain else ""
 
     def clearance(self) -> float:
-        """The distance to the nearest obstacle, or `_ROAM` if that is less."""
-        near = (self._bullet.getClosestPoints(self._robot, b, _ROAM) for b in self._bodies.values())
+        """The distance to the nearest obstacle or solid, or `_ROAM` if that is less."""
+        bodies = [*self._bodies.values(), *(self._terrain.things if self._terrain else ())]
+        near = (self._bullet.getClosestPoints(self._robot, body, _ROAM) for body in bodies)
         return float(min((point[8] for points in near for point in points), default=_ROAM))
 
     def state(self) -> Odometry:
@@ -157,6 +163,13 @@ class Physics:
         if self._gui:
             self._bullet.resetDebugVisualizerCamera(5, 0, -70, (x, y, z))
         return Odometry(x, y, yaw, cos * vx + sin * vy, angular, cos * vy - sin * vx)
+
+    def stance(self) -> np.ndarray:
+        """The true pose in three dimensions, as `world.stance` gives it."""
+        (x, y, z), quaternion = self._bullet.getBasePositionAndOrientation(self._robot)
+        r, h = pybullet.getMatrixFromQuaternion(quaternion), self._above_floor
+        rows = (*r[:3], x - h * r[2]), (*r[3:6], y - h * r[5]), (*r[6:], z - h * r[8])
+        return np.array([*rows, (0, 0, 0, 1)])
 
     def encoders(self) -> tuple[float, float, float, float]:
         """The distance and the turn so far, and their rates, as a base's driver works them out."""

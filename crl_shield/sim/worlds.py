@@ -1,4 +1,4 @@
-"""Seeded worlds: rooms, corridors, thin posts, crowds, and map_server maps."""
+"""Seeded worlds: rooms, corridors, thin posts, crowds, overhangs, drops, and map_server maps."""
 
 import hashlib
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from crl_shield.messages import Pose
 from crl_shield.navigation.maps import Floor, read_map
 from crl_shield.sim.crowd import crowd, has_room
 from crl_shield.sim.maps import draw_floor, load_map
+from crl_shield.sim.relief import drops, overhangs, ramps
 from crl_shield.sim.world import World, box, cylinder, walls
 from crl_shield.support.errors import InputError
 from crl_shield.support.paths import user_path
@@ -63,11 +64,14 @@ def _enclosed(things: Obstacles, size: np.ndarray, rng: Generator, radius: float
 
 
 GENERATED: dict[str, WorldMaker] = {"room": room, "corridor": corridor, "posts": posts}
-"""The worlds in which nothing moves."""
+"""The flat worlds in which nothing moves."""
 NAMED: dict[str, WorldMaker] = {
     **GENERATED,
     "mixed": lambda rng, radius: [*GENERATED.values()][rng.integers(len(GENERATED))](rng, radius),
     "crowd": lambda rng, radius: crowd(rng, radius + START_ROOM),
+    "overhangs": overhangs,
+    "drops": drops,
+    "ramps": lambda rng, _: ramps(np.radians(rng.uniform(5, 10))),
 }
 
 
@@ -92,7 +96,7 @@ def world_maker(name: str | Path, start: Pose | None = None) -> WorldMaker:
 
         def at_start(rng: Generator, radius: float) -> World:
             world = replace(anywhere(rng, radius), start=start)
-            if world.distances(*start[:2]).min() < radius:
+            if world.room(*start[:2]) < radius:
                 raise InputError(f"start: the robot does not fit at {start[:2]}")
             apart = [w for w in world.walkers if has_room(world, complex(w.x, w.y), radius)]
             return replace(world, walkers=tuple(apart))
@@ -120,6 +124,5 @@ def floor_of(name: str | Path, world: World, walls_only: bool = False) -> Floor:
 def world_digest(name: str | Path) -> str:
     """The same for the same worlds, and another once a map's file has changed."""
     sample = world_maker(name)(np.random.default_rng(0), 0.0)
-    return hashlib.sha256(
-        sample.obstacles.tobytes() + repr((name, sample.start)).encode()
-    ).hexdigest()
+    things = b"".join(rows.tobytes() for rows in (sample.obstacles, sample.solids, sample.holes))
+    return hashlib.sha256(things + repr((name, sample.start)).encode()).hexdigest()

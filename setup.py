@@ -15,7 +15,7 @@ BAGS = ["rosbags>=0.10.9", "mcap>=1.6", "zstandard"]
 PLAN = ["scipy>=1.8", "pillow>=9.0"]
 SIM = [*PLAN, *BAGS, "pybullet>=3.2.5", "gymnasium>=1.1", "tqdm>=4.57"]
 TORCH = ["torch>=2.0", "gymnasium>=1.1", "tqdm>=4.57", "tensorboard"]
-TOOLS = "pytest pytest-cov pytest-xdist hypothesis ruff mypy types-PyYAML"
+TOOLS = "pytest pytest-cov pytest-xdist hypothesis pypcd4 ruff mypy types-PyYAML"
 ROS = [f"ros-{name}=={kilted}" for name, (kilted, _) in ROS_WHEELS.items()]
 
 

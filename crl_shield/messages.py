@@ -12,6 +12,10 @@ Command = tuple[float, float]
 """Speed v in m/s, and turn rate ω in rad/s."""
 
 
+MAX_POINTS = 4_000_000
+"""Of a cloud."""
+
+
 class Odometry(NamedTuple):
     """Pose in the odometry frame; velocity in the base frame (x ahead, y to the left)."""
 
@@ -90,6 +94,9 @@ class Rays(NamedTuple):
     stamp: float = 0.0
     sensor: int = 0
     frame: str = ""
+    size: int = 0
+    checksum: float = 0.0
+    """Of the cloud's points."""
 
 
 class Range(NamedTuple):

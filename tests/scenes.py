@@ -68,7 +68,7 @@ class Scene:
     @property
     def hits(self):
         """The believed points, in the odometry frame."""
-        points = np.vstack([lidar.points for lidar in self.around.lidars])
+        points = np.vstack([lidar.points for lidar in self.around.trackers])
         return points[points[:, EVIDENCE] == BELIEVED, :2]
 
     @property

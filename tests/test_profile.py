@@ -23,7 +23,7 @@ def test_every_built_in_robot_has_a_barrier_that_fits():
     ("changes", "message"),
     [
         ({"limits": {"linaer": 1}}, "limits.linaer: unknown key; did you mean linear"),
-        ({"colour": "red"}, "colour: unknown key; known: name"),
+        ({"weather": "dry"}, "weather: unknown key; known: name"),
         ({"limits": {"linear": "7 km/h"}}, "limits.linear: expected a number in m/s"),
         ({"limits": {"linear": "2,0"}}, "limits.linear: expected a number"),
         ({"limits": {"linear": -2}}, "limits.linear: -2 is outside"),

@@ -20,16 +20,20 @@ import numpy as np
 
 from crl_shield.bases.differential import Span
 from crl_shield.decision import Reason
-from crl_shield.messages import Odometry, Scan
+from crl_shield.messages import Odometry, Range, Rays, Scan
 from crl_shield.robot.profile import Profile
-from crl_shield.robot.sensors import Mount
+from crl_shield.robot.sensors import Mount, Mount3D
+from crl_shield.sensing.cloud import CloudTracker, Layer
+from crl_shield.sensing.floor import Floor
 from crl_shield.sensing.free_space import FreeSpace
+from crl_shield.sensing.lidar import LidarTracker
 from crl_shield.sensing.marks import Bump, Mark, Marks
 from crl_shield.sensing.motion import Motion
 from crl_shield.sensing.people import People
+from crl_shield.sensing.ranges import CliffSensor, RangeTracker
 from crl_shield.sensing.stream import Stream
 from crl_shield.sensing.surroundings import Surroundings
-from crl_shield.sensing.tracker import LidarTracker, Reference
+from crl_shield.sensing.tracker import Reference
 from crl_shield.sensing.views import View
 from crl_shield.shield.bumper import Bumper
 from crl_shield.shield.escape import Escape
@@ -45,7 +49,7 @@ TYPES: dict[str, Any] = {
     for kind in (
         Odometry, Scan, Mount, Mark, Span, View, State, Supervisor, StopWatch, Load, Escape,
         Surroundings, Motion, Stream, LidarTracker, Reference, Marks, FreeSpace, Bump, Bumper,
-        Leeway, People,
+        Leeway, People, Rays, Range, Mount3D, CloudTracker, Layer, Floor, RangeTracker, CliffSensor,
     )
 }  # fmt: skip
 LARGE, LARGEST = 1 << 16, 1 << 26

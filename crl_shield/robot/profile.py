@@ -196,7 +196,7 @@ def load_profile(robot: str | Path) -> Profile:
         lidar, cloud = _mounted(profile.lidar, model), _mounted(profile.cloud, model)
         profile = replace(profile, lidar=lidar, cloud=cloud, range=_mounted(profile.range, model))
         if len(profile.sensors) == sum(each.is_cliff_sensor for each in profile.range):
-            raise InputError("lidar: missing (or a `cloud`, or a `range` that looks ahead)")
+            raise InputError("lidar: expected one or more, or a `cloud`, or a `range` ahead")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     return replace(profile, urdf=str(urdf), folder=path.resolve().parent)

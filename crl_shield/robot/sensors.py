@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -91,8 +92,12 @@ class Mount3D:
         return cls(z, x, y, math.atan2(rest[2, 1], rest[1, 1]), pitch, yaw, optical)
 
     @property
+    def looks_down(self) -> bool:
+        return bool(-self.matrix[2, 0] > math.sin(DOWNWARDS))
+
+    @cached_property
     def matrix(self) -> np.ndarray:
-        """The inverse of `at`."""
+        """The inverse of `at`. Do not change it."""
         pose, turn = np.eye(4), rotation(self.roll, self.pitch, self.yaw)
         pose[:3, :3], pose[:3, 3] = (
             turn @ OPTICAL if self.optical else turn,
@@ -219,7 +224,7 @@ class RangeSensor(_Sensor):
 
     @property
     def is_cliff_sensor(self) -> bool:
-        return self.mount is not None and -self.mount.matrix[2, 0] > math.sin(DOWNWARDS)
+        return self.mount is not None and self.mount.looks_down
 
 
 Sensor = Lidar | CloudSensor | RangeSensor

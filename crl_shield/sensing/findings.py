@@ -6,11 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from crl_shield.decision import Finding, Reason
+from crl_shield.messages import MAX_POINTS
 from crl_shield.robot.sensors import Mount, mount_line
 from crl_shield.sensing import health, surfaces, views
+from crl_shield.sensing.cloud import CloudTracker
+from crl_shield.sensing.lidar import LidarTracker
+from crl_shield.sensing.source import Source
 from crl_shield.sensing.stream import Stream
 from crl_shield.sensing.surroundings import Surroundings
-from crl_shield.sensing.tracker import LidarTracker
+from crl_shield.sensing.tracker import Tracker
 
 LATE = 0.15
 """A delay that is worth naming, beyond a scan's own period, s."""
@@ -29,13 +33,15 @@ def sensor_findings(around: Surroundings) -> list[Finding]:
         detail = f"{topic} stays the same while the scans show the robot driving"
         fix = "restart its driver, or name another topic: `topics: {odom: NAME}`"
         found.append(Finding("stuck_odometry", detail, fix))
-    for tracker in around.lidars:
-        lidar = tracker.lidar
-        found += _timing(tracker.stream, lidar.topic, "lidar", lidar.rate, LATE + 1 / lidar.rate)
-        found += (
-            finding._replace(detail=f"{lidar.topic} {finding.detail}")
-            for finding in (*_placing(tracker), *_beams(tracker), *_surfaces(tracker))
-        )
+    for each in around.sources:
+        topic, key, rate = each.sensor.topic, each.sensor.section, each.sensor.rate
+        found += _timing(each.stream, topic, key, rate, LATE + 1 / rate)
+        own = [*_placing(each), *(_views(each) if isinstance(each, Tracker) else ())]
+        if isinstance(each, LidarTracker):
+            own += [*_beams(each), *_specks(each), *_surfaces(each)]
+        elif isinstance(each, CloudTracker):
+            own += [*_clouds(each), *_specks(each)]
+        found += (finding._replace(detail=f"{topic} {finding.detail}") for finding in own)
     return found
 
 
@@ -63,25 +69,41 @@ def _timing(stream: Stream, topic: str, key: str, rate: float, late: float) -> I
         )
 
 
-def _placing(tracker: LidarTracker) -> Iterator[Finding]:
-    lidar, mount = tracker.lidar, tracker.tf_mount
-    if tracker.stream.fault is Reason.WRONG_FRAME:
-        detail = f"is in frame {tracker.frame!r}, and the profile says {lidar.frame!r}"
-        line = mount_line(lidar, lidar.mount or Mount(), tracker.frame)
-        yield Finding("wrong_frame", detail, f"{line}, and check that the mount is this lidar's")
-    if mount and not mount.close_to(lidar.mount or Mount()):
+def _placing(source: Source) -> Iterator[Finding]:
+    sensor, mount = source.sensor, source.tf_mount
+    declared = sensor.mount or Mount()
+    if source.stream.fault is Reason.WRONG_FRAME:
+        detail = f"is in frame {source.frame!r}, and the profile says {sensor.frame!r}"
+        line = mount_line(sensor, declared, source.frame)
+        yield Finding("wrong_frame", detail, f"{line}, and check that the mount is this sensor's")
+    if mount and not mount.close_to(declared):
         detail = "sits elsewhere by TF than by the profile; going by TF"
+        line = mount_line(sensor, mount, source.tf_frame)
+        yield Finding("mount_mismatch", detail, f"if TF is right, {line}")
+
+
+def _views(tracker: Tracker) -> Iterator[Finding]:
+    if tracker.stream.silence is Reason.FROZEN_SCAN:
+        detail = "repeats the same ranges while the robot moves"
+        yield Finding("frozen_scan", detail, "restart its driver; no profile line makes this safe")
+
+
+def _clouds(tracker: CloudTracker) -> Iterator[Finding]:
+    if tracker.stream.fault is Reason.CLOUD_TOO_LARGE:
+        detail = f"has more than the limit of {MAX_POINTS:,} points"
+        yield Finding("cloud_too_large", detail, "lower its resolution in the driver")
+    if tracker.stream.fault is Reason.BLIND_LIDAR:
+        yield Finding("blind_lidar", "has no return", "uncover it, and check its `range_max`")
+    if tracker.floorless:
         yield Finding(
-            "mount_mismatch",
-            detail,
-            f"if TF is right, {mount_line(lidar, mount, tracker.tf_frame)}",
+            "no_floor",
+            "shows no floor, so the robot does not drive that way",
+            "check the height and tilt of its mount. If it cannot see the floor, or a filter takes "
+            "the floor out, `cloud: {floor: false}`",
         )
 
 
 def _beams(tracker: LidarTracker) -> Iterator[Finding]:
-    if tracker.stream.silence is Reason.FROZEN_SCAN:
-        detail = "repeats the same ranges while the robot moves"
-        yield Finding("frozen_scan", detail, "restart its driver; no profile line makes this safe")
     if tracker.stream.fault is Reason.BLIND_LIDAR:
         fix = "uncover it; or, if the robot works in the open, `lidar: {open_field: true}`"
         yield Finding("blind_lidar", "has no return with a range", fix)
@@ -96,6 +118,9 @@ def _beams(tracker: LidarTracker) -> Iterator[Finding]:
             f"mend the lidar or its filter, or `lidar: {{masked: {dead}}}`. "
             "If that way is open beyond its range, `lidar: {open_field: true}`",
         )
+
+
+def _specks(tracker: Tracker) -> Iterator[Finding]:
     if tracker.specks > 0.05:
         detail = f"has {tracker.specks:.1f} stray returns per scan, which wait for a second look"
         yield Finding("specks", detail, "clean or shade its window; the profile needs no change")

@@ -1,55 +1,46 @@
 """A rolling map of the space that has been seen free. All other space is a hazard.
 
-Only its edge matters, since the robot cannot reach the rest without crossing that. Cell (i, j) has
-its centre at `(corner + (i, j)) · cell` in the steady frame.
+Only its edge matters, since the robot cannot reach the rest without crossing that.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 
 from crl_shield.messages import Pose
 from crl_shield.safety import convex, hazards
-from crl_shield.safety.check import distance
 from crl_shield.safety.hazards import CREEP, Kind
+from crl_shield.sensing.cells import (
+    ANY,
+    SIDES,
+    SIZE,
+    WINDOW,
+    CellMap,
+    Cells,
+    any_around,
+    box,
+    claim,
+    struck_cells,
+)
 from crl_shield.sensing.health import NARROW
 from crl_shield.sensing.motion import MAX_DRIFT
 from crl_shield.sensing.views import BLIND, SILENT, Plain, View, direction, runs
 
-SIZE, WINDOW = 384, 96
-"""The cells along each side of the map, and the most that are used on each side of the robot."""
 UNSEEN, SOLID, LANE, FREE = range(4)
 """A SOLID cell held a surface that has been forgotten. LANE is the strip ahead of a robot that has
 just started, where a narrow sensor cannot look. The robot may creep through it."""
-Cells = tuple[np.ndarray, np.ndarray, int, int, float, float]
-"""For compiled code: the states, the variances, the corner, a cell's size and the variance now."""
 NEAREST_DOUBT = 0.29
 """The least distance of a dead sector's doubt. A small robot stops from top speed before it, m."""
 _ONE = np.uint64(1)
-_SIDES = (1, 0), (0, 1), (-1, 0), (0, -1)
-_SELF_AND_SIDES = np.array([(0, 0), *_SIDES])
+_SELF_AND_SIDES = np.array([(0, 0), *SIDES])
 
 
 @dataclass
-class FreeSpace:
-    cell: float
-    """m."""
-    states: np.ndarray = field(default_factory=lambda: np.zeros((SIZE, SIZE), np.int8))
-    variances: np.ndarray = field(default_factory=lambda: np.zeros((SIZE, SIZE), np.float32))
-    """`Motion.variance` when a free cell was last seen."""
-    corner: tuple[int, int] | None = None
+class FreeSpace(CellMap):
     lane: float = 0.0
     """Half the width of the lane while any of it is left, m."""
-
-    def __post_init__(self) -> None:
-        if not self.states.shape == self.variances.shape == (SIZE, SIZE):
-            raise ValueError("the map of free space has the wrong shape")
-
-    def cells(self, variance: float) -> Cells:
-        left, bottom = self.corner or (0, 0)
-        return self.states, self.variances, left, bottom, self.cell, variance
 
     def update(
         self,
@@ -69,7 +60,7 @@ class FreeSpace:
         `surfaces` are the hazards that returns show, and `forgotten` the points just given up.
         """
         starting = self.corner is None
-        self._follow(base)
+        self.follow(base)
         grid = self.cells(variance)
         if starting:
             self._start(grid, view, base, footprint.max(axis=0), margin)
@@ -80,27 +71,9 @@ class FreeSpace:
         spare = max(margin + self.cell, NEAREST_DOUBT - float(footprint.max()))
         return _with_dead_sectors(edge, tuple(view), base, footprint, spare)
 
-    def _follow(self, base: Pose) -> None:
-        """Roll the map on, so that the window stays inside it."""
-        here = round(base[0] / self.cell), round(base[1] / self.cell)
-        corner = self.corner or (here[0] - SIZE // 2, here[1] - SIZE // 2)
-        edge, shifts = WINDOW + 2, []
-        for axis in (0, 1):
-            at = here[axis] - corner[axis]
-            shift = at - min(max(at, edge), SIZE - edge)
-            if shift:
-                shift += int(math.copysign(SIZE // 16, shift))
-                self.states, self.variances = (
-                    np.roll(each, -shift, axis) for each in (self.states, self.variances)
-                )
-                new = slice(-shift, None) if shift > 0 else slice(None, -shift)
-                self.states.swapaxes(0, axis)[new] = UNSEEN
-            shifts.append(shift)
-        self.corner = corner[0] + shifts[0], corner[1] + shifts[1]
-
     def _start(self, grid: Cells, view: View, base: Pose, body: np.ndarray, margin: float) -> None:
         """The robot is taken to start with its margin free. The edge takes one cell back."""
-        _claim(grid, base, body + np.float32(margin + self.cell), UNSEEN, FREE)
+        claim(grid, base, body + np.float32(margin + self.cell), UNSEEN, FREE)
         n = len(view.ranges)
         bearings = np.remainder(view.first - base[2] + np.arange(n) * math.tau / n, math.tau)
         blind = np.minimum(bearings, math.tau - bearings)[view.ranges == BLIND]
@@ -108,10 +81,10 @@ class FreeSpace:
         if 0.1 < half_view < math.pi / 2:
             self.lane = float(max(body[convex.LEFT], body[convex.RIGHT])) + margin + 2 * self.cell
             end = math.dist(view[1:3], base[:2]) + self.lane / math.tan(half_view) + 2 * self.cell
-            _claim(grid, base, _box(0.0, end, self.lane), UNSEEN, LANE)
+            claim(grid, base, box(0.0, end, self.lane), UNSEEN, LANE)
 
     def _leave_lane(self, grid: Cells, base: Pose, body: np.ndarray) -> None:
-        _claim(grid, base, _box(0.0, float(body[convex.FRONT]), self.lane), LANE, FREE)
+        claim(grid, base, box(0.0, float(body[convex.FRONT]), self.lane), LANE, FREE)
         self.lane *= bool((self.states == LANE).any())
 
 
@@ -120,28 +93,6 @@ def is_free(cells: Cells, x: float, y: float) -> bool:
     states, _, left, bottom, cell, _ = cells
     i, j = round(x / cell) - left, round(y / cell) - bottom
     return 0 <= i < SIZE and 0 <= j < SIZE and states[i, j] == FREE
-
-
-def _box(start: float, end: float, half_width: float) -> np.ndarray:
-    corners = np.array([(x, y) for x in (start, end) for y in (-half_width, half_width)])
-    return convex.hull(corners).astype(np.float32)
-
-
-@njit(cache=True)
-def _claim(grid: Cells, base: Pose, region: np.ndarray, up_to: int, state: int) -> None:
-    """Give `state` to the cells in a region of the base frame that are in the state `up_to`.
-
-    With `up_to` FREE, to all of them.
-    """
-    states, variances, left, bottom, cell, variance = grid
-    cos, sin, reach = math.cos(base[2]), math.sin(base[2]), min(region.max() / cell + 1, WINDOW)
-    at_x, at_y = base[0] / cell - left, base[1] / cell - bottom
-    for i in range(round(at_x - reach), round(at_x + reach) + 1):
-        for j in range(round(at_y - reach), round(at_y + reach) + 1):
-            if states[i, j] != state and (up_to == FREE or states[i, j] == up_to):
-                dx, dy = (i - at_x) * cell, (j - at_y) * cell
-                if distance(region, cos * dx + sin * dy, cos * dy - sin * dx) <= 0:
-                    states[i, j], variances[i, j] = state, variance
 
 
 @njit(cache=True)
@@ -161,21 +112,15 @@ def _update(
         if 0 < i < SIZE - 1 and 0 < j < SIZE - 1 and states[i, j] == FREE:
             states[i, j], variances[i - 1 : i + 2, j - 1 : j + 2] = SOLID, variance
     for part in footprint:
-        _claim(grid, base, part, FREE, FREE)
+        claim(grid, base, part, ANY, FREE)
     centre = round(base[0] / cell) - left, round(base[1] / cell) - bottom
     edge, sights = _flood(grid, now, farthest, centre, window)
 
     # Where a return lies in or beside a cell, it shows where the free space ends.
-    struck = np.zeros((2 * window + 5, 2 * window + 5), np.bool_)
-    off_x, off_y = window + 2 - centre[0], window + 2 - centre[1]
-    for k in range(len(surfaces)):
-        i = round(surfaces[k, hazards.X] / cell) - left + off_x
-        j = round(surfaces[k, hazards.Y] / cell) - bottom + off_y
-        if 0 < i < len(struck) - 1 and 0 < j < len(struck) - 1:
-            struck[i, j] = True
+    struck, off_x, off_y = struck_cells(grid, centre, window, surfaces)
     found, count = np.empty((5 * len(edge), hazards.COLUMNS)), 0
     for (i, j), sight in zip(edge, sights):  # noqa: B905
-        beside = _any_around(struck, i + off_x, j + off_y)
+        beside = any_around(struck, i + off_x, j + off_y)
         creep = states[i, j] == LANE or sight == SILENT or (sight < BLIND and states[i, j] != SOLID)
         kind = Kind.DEAD_SECTOR.value if sight == SILENT else Kind.UNSEEN.value
         for side in range(1 if sight > 0 or beside else 5):
@@ -260,22 +205,14 @@ def _flood(
             edge.append((i, j))
             sights.append(sight)
             if sight > 0:  # the free cells beside it are in view now
-                for di, dj in _SIDES:
+                for di, dj in SIDES:
                     variances[i + di, j + dj] = variance
             continue
         states[i, j], variances[i, j] = FREE, variance
-        for di, dj in _SIDES:
+        for di, dj in SIDES:
             a, b = i + di, j + dj
             inside = (a - centre[0]) ** 2 + (b - centre[1]) ** 2 <= window**2
             if inside and states[a, b] != FREE and not queued[a + off_x, b + off_y]:
                 queued[a + off_x, b + off_y] = True
                 waiting.append((a, b))
     return edge, sights
-
-
-@njit(cache=True, inline="always")
-def _any_around(flags: np.ndarray, i: int, j: int) -> bool:
-    found = False
-    for a in range(i - 1, i + 2):
-        found |= flags[a, j - 1] | flags[a, j] | flags[a, j + 1]
-    return found

@@ -10,7 +10,7 @@ from crl_shield.messages import Pose
 from crl_shield.safety import hazards
 from crl_shield.safety.hazards import CREEP, Kind
 from crl_shield.sensing import hiding, pieces, standing, tracks
-from crl_shield.sensing.free_space import Cells
+from crl_shield.sensing.cells import Cells
 from crl_shield.sensing.views import BLIND, SILENT, Plain, View, direction
 
 TOP_SPEED, ACCELERATION = 2.0, 1.5

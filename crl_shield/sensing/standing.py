@@ -4,7 +4,8 @@ import numpy as np
 from numba import njit
 
 from crl_shield.sensing import pieces
-from crl_shield.sensing.free_space import Cells, is_free
+from crl_shield.sensing.cells import Cells
+from crl_shield.sensing.free_space import is_free
 from crl_shield.sensing.surfaces import count_between
 from crl_shield.sensing.tracks import LEG
 

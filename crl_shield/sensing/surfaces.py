@@ -1,4 +1,4 @@
-"""The points that one lidar has returned, in the steady frame, and what each new view does to them.
+"""The points that a sensor has returned, in the steady frame, and what each new view does to them.
 
 - A return is believed at once, unless it lies in space that was just seen free. There it needs
   evidence from neighbouring beams or later scans: a post has that long before it matters, and rain
@@ -18,14 +18,18 @@ from crl_shield.messages import Pose
 from crl_shield.safety import hazards
 from crl_shield.safety.check import distance
 from crl_shield.safety.hazards import CREEP, Kind
-from crl_shield.sensing.free_space import Cells, is_free
+from crl_shield.sensing.cells import Cells
+from crl_shield.sensing.free_space import is_free
 from crl_shield.sensing.motion import MAX_DRIFT
 from crl_shield.sensing.views import BLIND, NO_RETURN, Plain, direction, is_return
 
-X, Y, RADIUS, VARIANCE, TIME, ARRIVED, EVIDENCE, THIN, MISSES, PASSES = range(COLUMNS := 10)
+X, Y, RADIUS, VARIANCE, TIME, ARRIVED, EVIDENCE, THIN, MISSES, PASSES, LOW, HIGH = range(
+    COLUMNS := 12
+)
 """A point's place and its error, in m; `Motion.variance` and the time when it was seen; when its
 surface came to this place; the returns that speak for it; 1 if it stood alone; the scans since then
-that gave no return there; and how often the rays that have passed it should have hit it."""
+that gave no return there; how often the rays that have passed it should have hit it; and in a
+cloud, the heights between which it was hit, m."""
 BELIEVED = 6
 """The evidence of a point that counts as an obstacle, and the most that is ever asked for."""
 VANISHED = 8
@@ -81,10 +85,12 @@ def update(
     cells: Cells,
     returned: np.ndarray,
     values: tuple[float, ...],
+    overlooked: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Take in the view `now`, and blank its unbelieved returns. `values` are a `Look`.
 
-    `returned` says when each direction's beam last had a return. Gives the points, newest first;
+    `returned` says when each direction's beam last had a return, and `overlooked`, unless it is
+    empty, which old points lie above or below all rays. Gives the points, newest first;
     those that are given up unrefuted; and the number of returns that have turned out to be specks.
     """
     look, view = Look(*values), now[0]
@@ -95,7 +101,9 @@ def update(
     squares = np.zeros(MAX_REMEMBERED, np.int32)
     for i in range(len(old)):
         ray, believed = view[round(places[i])], old[i, EVIDENCE] == BELIEVED
-        fate = _fate(old, i, view, places[i], ranges[i], moved, returned, look)
+        fate = _STAYS
+        if not (believed and len(overlooked) and overlooked[i]):
+            fate = _fate(old, i, view, places[i], ranges[i], moved, returned, look)
         if fate == _REFUTED:
             specks += old[i, EVIDENCE] == 1 and ray > ranges[i] + look.tolerance
             continue
@@ -179,6 +187,7 @@ def _add_returns(
             BELIEVED if believed else evidence,
         )
         points[count, THIN], points[count, MISSES], points[count, PASSES] = support <= 2, 0, 0
+        points[count, LOW] = points[count, HIGH] = 0
         count, unbelieved[k] = count + 1, not believed
     return count, moved[: movers : movers // 64 + 1].copy(), unbelieved
 

@@ -1,30 +1,24 @@
-"""One lidar over time: from its scans to the surfaces that it has shown, and to its faults."""
+"""One sensor over time: from its views to the surfaces that it has shown, and to its faults."""
 
 import math
-from collections import deque
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from crl_shield.decision import Reason
-from crl_shield.messages import Pose, Scan, compose, relative
-from crl_shield.robot.profile import Profile
-from crl_shield.robot.sensors import Lidar, Mount, same_frame
+from crl_shield.messages import Pose, compose, relative
 from crl_shield.sensing import health, hiding, matching, surfaces, views
-from crl_shield.sensing.free_space import Cells
+from crl_shield.sensing.cells import Cells
 from crl_shield.sensing.motion import FRESH, Motion
 from crl_shield.sensing.people import TOP_SPEED, People
-from crl_shield.sensing.stream import MAX_DELAY, Stream
+from crl_shield.sensing.source import Extent, Placed, Source
 from crl_shield.sensing.views import View
 
 BLIND_AT_MOST = 0.3
 """The farthest that a lidar's real minimum range is taken to be, until it returns nearer, m."""
 MOVED = 0.01
 """After so much travel, a scan must differ from the one before, m."""
-WELL_PLACED, MISPLACED = 0.005, 0.15
-"""A scan waits for odometry while its pose has more error than the first, and is left out if that
-stays above the second. In m, for a point 1 m away."""
 REFERENCE_LASTS = 0.5
 """Views are fitted to one reference for so many metres of travel, and twice as many seconds."""
 SECOND_LOOK = 0.85
@@ -36,6 +30,7 @@ UNPROVEN = 0.08
 CREDIT = 5.0
 """Scans that show it to stand allow up to so many times that distance more."""
 NO_VIEW = View(np.empty(0), 0.0, 0.0, 0.0)
+_ALL_IN_VIEW = np.empty(0, np.bool_)
 
 
 class Horizons(NamedTuple):
@@ -44,6 +39,7 @@ class Horizons(NamedTuple):
     surfaces: float
     hidden: float
     people: float
+    floor: float
 
 
 @dataclass
@@ -62,25 +58,32 @@ class Reference:
             raise ValueError("a reference view has the wrong shape")
 
 
+class Shown(NamedTuple):
+    """One reading, as a view in the base frame."""
+
+    ranges: np.ndarray
+    first: float
+    source: np.ndarray
+    """Each direction's place in the sensor's `record`."""
+    too_close: float
+    """The range that stands for "too close to measure", m."""
+    new_parts: bool
+    """Whether it has shown more of the robot itself."""
+    relief: Any = None
+    """Of a cloud: its rays and its things."""
+
+
 @dataclass
-class LidarTracker:
-    profile: Profile
-    index: int
-    stream: Stream
-    frame: str = ""
-    """Of the last scan."""
-    tf_mount: Mount | None = None
-    tf_frame: str = ""
-    """Where TF puts the lidar, if it does, and under which name."""
-    waiting: deque[tuple[float, Scan]] = field(default_factory=lambda: deque(maxlen=256))
-    """Scans whose pose is not known yet, each with the time of its last beam."""
+class Tracker(Source):
+    sees_shapes = True
+    """Whether its views can show people, and the robot's own motion."""
     points: np.ndarray = field(default_factory=lambda: np.empty((0, surfaces.COLUMNS)))
     record: np.ndarray = field(default_factory=lambda: health.new_record(1))
     view: View = NO_VIEW
     viewed: float = -math.inf
     range_max: float = 0.0
     reference: Reference | None = None
-    last_ranges: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+    last_raw: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
     last_changed: tuple[float, float] = (0.0, 0.0)
     """The time and `Motion.travelled` when the ranges last changed."""
     nearest: float = math.inf
@@ -101,101 +104,62 @@ class LidarTracker:
         small = 0 < len(self.view.ranges) < 8 or not self.record.size
         finite = np.isfinite(self.points).all() and math.isfinite(sum(self.view[1:]))
         if shapes != ((surfaces.COLUMNS,), health.ROWS, 2, 1) or small or not finite:
-            raise ValueError("a lidar's arrays are not usable")
+            raise ValueError("a sensor's arrays are not usable")
 
     @property
-    def lidar(self) -> Lidar:
-        return self.profile.lidar[self.index]
+    def corrects_pose(self) -> bool:
+        return self.sees_shapes
 
     @property
-    def placement(self) -> tuple[float, float, float, float]:
-        return (self.tf_mount or self.lidar.mount or Mount()).placement
+    def free(self) -> View:
+        """How far each direction of the last view is free."""
+        return self.view
 
     @property
     def sees_from(self) -> float:
         return max(self.range_min, min(self.nearest, BLIND_AT_MOST))
 
-    def receive(self, now: float, scan: Scan) -> None:
-        stream, self.frame = self.stream, scan.frame
-        if not views.well_formed(scan):
-            stream.fault = Reason.INVALID_SCAN
-        elif not same_frame(scan.frame, self.tf_frame or self.lidar.frame):
-            stream.fault = Reason.WRONG_FRAME
-        elif (taken := stream.taken(now, scan.stamp)) is None:
-            return
-        elif stream.delay > MAX_DELAY + max(_duration(scan), 0.0):
-            stream.silence = Reason.LATE_SCAN
-        else:
-            # No beam was taken after the scan arrived, whatever its stamp says.
-            ended = min(taken + max(_duration(scan), 0.0), float(now))
-            self.waiting.append((ended, scan._replace(ranges=np.array(scan.ranges, np.float32))))
+    def _read(
+        self, time: float, reading: Any, motion: Motion, extent: Extent, horizons: Horizons
+    ) -> Shown | None:
+        """None if the reading cannot be believed. The stream then says why."""
+        raise NotImplementedError
 
-    def take(
-        self,
-        now: float,
-        motion: Motion,
-        footprint: np.ndarray,
-        cells: Cells,
-        horizons: Horizons,
-    ) -> np.ndarray | None:
-        """Use the newest scan whose pose is known, if any. Returns the points that it gives up."""
-        while self.waiting and now - self.waiting[0][0] > MAX_DELAY + self.stream.timeout:
-            self.waiting.popleft()
-        for i in reversed(range(len(self.waiting))):
-            time, scan = self.waiting[i]
-            behind, ahead, turned = motion.uncertainty(time)
-            error = max(behind, ahead) + turned
-            limit = MISPLACED if time <= motion.history[-1][0] + FRESH else WELL_PLACED
-            if error <= limit:
-                for _ in range(i + 1):
-                    self.waiting.popleft()
-                errors = max(behind, ahead), turned
-                return self._use(time, scan, errors, motion, footprint, cells, horizons)
-        return None
+    def _judge_beams(self, view: View, source: np.ndarray, time: float) -> None:
+        """Mark, in place, the directions whose silence does not show free space."""
 
-    def _use(
-        self,
-        time: float,
-        scan: Scan,
-        errors: tuple[float, float],
-        motion: Motion,
-        footprint: np.ndarray,
-        cells: Cells,
-        horizons: Horizons,
-    ) -> np.ndarray | None:
-        lidar, (x, y, yaw, sense) = self.lidar, self.placement
-        self.range_min = max(float(scan.range_min), lidar.range_min)
-        too_close = max(float(scan.range_min) or self.range_min, 2 * views.ERROR_CODES)
-        ranges, beams, first = views.read(
-            scan.ranges,
-            float(yaw + sense * scan.angle_min),
-            float(sense * scan.angle_increment),
-            too_close,
-            float(scan.range_max),
-            _masked_beams(lidar, scan),
+    def _remember(
+        self, view: View, shown: Shown, cells: Cells, returned: np.ndarray, look: surfaces.Look
+    ) -> tuple[np.ndarray, int]:
+        """Returns the points that it gives up, and the number of specks."""
+        self.points, forgotten, specks = surfaces.update(
+            self.points, tuple(view), tuple(self.view), cells, returned, tuple(look), _ALL_IN_VIEW
         )
-        if not 0.9 <= len(ranges) / self.record.shape[1] <= 1.1:
-            self.record = health.new_record(len(ranges))
-        new_parts = health.mask_own_parts(ranges, x, y, first, footprint, lidar.noise, self.record)
-        sighted, covered = views.count_returns(ranges, too_close)
-        if not sighted and (covered or not lidar.open_field):
-            self.stream.fault = Reason.BLIND_LIDAR
-            return None
-        if sighted and self._is_frozen(scan, time, motion):
-            self.stream.silence = Reason.FROZEN_SCAN
+        return forgotten, specks
+
+    def use(
+        self, placed: Placed, motion: Motion, extent: Extent, cells: Cells, horizons: Horizons
+    ) -> np.ndarray | None:
+        """Returns the points that it gives up; None if the reading cannot be believed."""
+        time, reading, *errors = placed
+        if not (shown := self._read(time, reading, motion, extent, horizons)):
             return None
         self.stream.refresh(Reason.STALE_SCAN)
-
-        ranges, source = self._straightened(ranges, beams, first, time, scan, motion)
-        view = self._fitted(ranges, (x, y, first), time, motion)
+        ranges, first, source, too_close, new_parts, _ = shown
+        mount, noise = (*self.placement[:2], first), self.sensor.noise
+        if self.corrects_pose:
+            view = self._fitted(ranges, mount, time, motion)
+        else:
+            view = View(ranges, *compose(motion.pose(time), mount))
+        among_people = self.profile.shield.people and self.sees_shapes
         stride = 0.15 + TOP_SPEED * min(time - self.viewed, 0.3)
         swing = motion.turn_error * abs(math.remainder(view.first - self.view.first, math.tau))
         motion.variance += self.lost * (swing / 3) ** 2
-        tolerance = 0.015 + 4 * lidar.noise
+        tolerance = 0.015 + 4 * noise
         look = surfaces.Look(
             time=time,
             variance=motion.variance,
-            noise=lidar.noise,
+            noise=noise,
             tolerance=tolerance,
             too_close=too_close,
             range_min=self.range_min,
@@ -207,35 +171,41 @@ class LidarTracker:
             swing=swing * len(ranges) / math.tau,
             needed=self._evidence_needed(motion),
         )
-        if self.profile.shield.people:  # before the returns in free space are put in doubt
+        if among_people:  # before the returns in free space are put in doubt
             error = tolerance + sum(errors)
             self.people.follow(view, self.points, cells, time, horizons.people, error)
         returned = health.last_returns(source, self.record)
-        self.points, forgotten, specks = surfaces.update(
-            self.points, tuple(view), tuple(self.view), cells, returned, tuple(map(float, look))
-        )
+        look = surfaces.Look._make(map(float, look))
+        forgotten, specks = self._remember(view, shown, cells, returned, look)
         # What a part of the robot has returned goes at once. A wall may seem inside by its noise.
-        self.drop_inside(footprint, motion.pose(time), 0.002 if new_parts else tolerance, time)
+        self.drop_inside(extent, motion.pose(time), 0.002 if new_parts else tolerance, time)
         self.specks += (specks - self.specks) * (0.25 if specks > self.specks else 0.02)
         self.nearest = min(self.nearest, views.nearest_return(ranges, too_close))
-        self.range_max = float(scan.range_max)
-        if not lidar.open_field:
-            near, far = self.sees_from + 2 * surfaces.FRINGE, 0.8 * self.range_max
-            vanished = health.find_vanished(tuple(view), tuple(self.view), near, far)
-            health.mark_silent(ranges, source, vanished, self.record, time, self.range_max)
-        if self.profile.shield.people:
+        self._judge_beams(view, source, time)
+        if among_people:
             returned = health.last_returns(source, self.record)
             known = returned, self.points, self.people.walkers()
             places = hiding.places(tuple(view), *known, horizons.hidden, self.range_max)
-            away = float(footprint.max()) + self.profile.shield.margin
+            away = float(extent.own.max()) + self.profile.shield.margin
             base, v = motion.pose(time), motion.history[-1][1].linear
             self.people.add_hidden(view, time, places, base, v, away)
         self.view, self.viewed = view, time
-        motion.confirmed_at = max(motion.confirmed_at, time)
+        if self.corrects_pose:
+            motion.confirmed_at = max(motion.confirmed_at, time)
         return forgotten
 
-    def drop_inside(self, footprint: np.ndarray, base: Pose, depth: float, before: float) -> None:
-        self.points = surfaces.drop_inside(self.points, footprint, base, depth, before)
+    def drop_inside(self, extent: Extent, base: Pose, depth: float, before: float) -> None:
+        self.points = surfaces.drop_inside(self.points, extent.own, base, depth, before)
+
+    def hazards(self, base: Pose, horizon: float, variance: float) -> list[np.ndarray]:
+        """What it has shown to be solid, within `horizon` m of `base`."""
+        return [surfaces.as_hazards(self.points, base[0], base[1], horizon, variance)]
+
+    def _mask_own_parts(self, ranges: np.ndarray, first: float, own: np.ndarray) -> bool:
+        if not 0.9 <= len(ranges) / self.record.shape[1] <= 1.1:
+            self.record = health.new_record(len(ranges))
+        x, y, *_ = self.placement
+        return health.mask_own_parts(ranges, x, y, first, own, self.sensor.noise, self.record)
 
     def _evidence_needed(self, motion: Motion) -> float:
         """The more specks there are, the more of them fall together by chance. But a fast robot
@@ -244,34 +214,17 @@ class LidarTracker:
         seconds = SECOND_LOOK / max(motion.span().speed(0), 0.01) - self.stream.delay
         return 1.0 if self.lost else min(wanted, seconds // max(self.stream.gap, 1e-3))
 
-    def _is_frozen(self, scan: Scan, time: float, motion: Motion) -> bool:
-        """The ranges are as before the robot moved; or, noise and all, before it was told to."""
-        if scan.ranges.tobytes() != self.last_ranges.tobytes():
-            self.last_ranges, self.last_changed = scan.ranges, (time, motion.travelled)
+    def _is_frozen(self, raw: np.ndarray, ranges: np.ndarray, time: float, motion: Motion) -> bool:
+        """The `raw` values are as before the robot moved; or, though the `ranges` are noisy, as
+        before it was told to."""
+        if raw.tobytes() != self.last_raw.tobytes():
+            self.last_raw, self.last_changed = raw, (time, motion.travelled)
             return False
         since, travelled = self.last_changed
-        if motion.travelled - travelled > MOVED or self.stream.silence is Reason.FROZEN_SCAN:
-            return True
-        return sum(motion.unanswered(since, time)) > MOVED and views.is_noisy(scan.ranges)
-
-    def _straightened(
-        self,
-        ranges: np.ndarray,
-        beams: np.ndarray,
-        first: float,
-        time: float,
-        scan: Scan,
-        motion: Motion,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The view from the pose at the last beam's time, and where each direction came from."""
-        duration, mount = _duration(scan), (*self.placement[:2], 0.0)
-        if duration:
-            ages = np.linspace(abs(duration), 0, 5)[:: 1 if duration > 0 else -1].tolist()
-            last = compose(motion.reported(time), mount)
-            poses = [relative(last, compose(motion.reported(time - age), mount)) for age in ages]
-            if max(map(abs, (*poses[0], *poses[2], *poses[4]))) > 0.002:
-                return views.straighten(ranges, beams, first, np.array(poses), len(scan.ranges))
-        return ranges, np.arange(len(ranges))
+        frozen = motion.travelled - travelled > MOVED or self.stream.silence is Reason.FROZEN_SCAN
+        if frozen or (sum(motion.unanswered(since, time)) > MOVED and views.is_noisy(ranges)):
+            self.stream.silence = Reason.FROZEN_SCAN
+        return self.stream.silence is Reason.FROZEN_SCAN
 
     def _fitted(self, ranges: np.ndarray, mount: Pose, time: float, motion: Motion) -> View:
         """The view in the steady frame. If it does not lie on the reference, the robot slipped."""
@@ -331,22 +284,5 @@ class LidarTracker:
         return bool((np.hypot(x, y) < self.range_min + 2 * surfaces.FRINGE).any())
 
     def forget_times(self) -> None:
-        self.stream = Stream(self.lidar.timeout, self.lidar.clock_offset, Reason.NO_SCAN)
-        self.waiting.clear()
+        super().forget_times()
         self.reference, self.viewed, self.people = None, -math.inf, People()
-
-
-def _duration(scan: Scan) -> float:
-    """From the first beam to the last, s. A value that no lidar has is taken for unknown."""
-    duration = float(scan.time_increment) * (len(scan.ranges) - 1)
-    return duration if abs(duration) <= 1 else 0.0
-
-
-def _masked_beams(lidar: Lidar, scan: Scan) -> np.ndarray:
-    """The profile's masks, as [from, to] pairs of beam numbers."""
-    if not lidar.masked:
-        return _NO_MASKS
-    return np.sort((np.array(lidar.masked) - scan.angle_min) / scan.angle_increment, axis=1)
-
-
-_NO_MASKS = np.empty((0, 2))

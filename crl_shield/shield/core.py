@@ -11,9 +11,21 @@ import numpy as np
 
 from crl_shield.bases.differential import Span, rim_speed
 from crl_shield.decision import Decision, Finding, Reason
-from crl_shield.messages import ORIGIN, Command, Odometry, Pose, Scan, compose, relative, seen_from
+from crl_shield.messages import (
+    ORIGIN,
+    Cloud,
+    Command,
+    Odometry,
+    Pose,
+    Range,
+    Rays,
+    Scan,
+    compose,
+    relative,
+    seen_from,
+)
 from crl_shield.robot.profile import Profile, load_profile
-from crl_shield.robot.sensors import Mount
+from crl_shield.robot.sensors import AnyMount
 from crl_shield.safety.hazards import CREEP, KIND, Kind, around
 from crl_shield.sensing.findings import sensor_findings
 from crl_shield.sensing.marks import Bump
@@ -45,8 +57,8 @@ log = logging.getLogger(__name__)
 
 
 class Shield:
-    """Feed it `odometry`, `scan` and `damage`. At least once per period, call `filter` with a
-    new command or `tick` without one, and send what it returns.
+    """Feed it `odometry`, `damage`, and each `scan`, `cloud` or `range`. At least once per period,
+    call `filter` with a new command or `tick` without one, and send what it returns.
 
     Args:
         robot: a built-in name, a profile's path, or a profile.
@@ -136,7 +148,24 @@ class Shield:
 
     def scan(self, now: float, scan: Scan) -> None:
         self._clock(now)
-        self._state.surroundings.scan(now, scan)
+        self._state.surroundings.receive(now, scan)
+        self._look(now)
+
+    def cloud(self, now: float, cloud: Cloud) -> None:
+        self.rays(now, self.reduce(now, cloud))
+
+    def reduce(self, now: float, cloud: Cloud) -> Rays:
+        """The first half of `cloud`. It changes nothing, so a journal needs only its result."""
+        return self._state.surroundings.reduce(cloud)
+
+    def rays(self, now: float, rays: Rays) -> None:
+        self._clock(now)
+        self._state.surroundings.receive(now, rays)
+        self._look(now)
+
+    def range(self, now: float, reading: Range) -> None:
+        self._clock(now)
+        self._state.surroundings.receive(now, reading)
         self._look(now)
 
     def _look(self, now: float) -> None:
@@ -184,10 +213,10 @@ class Shield:
             around.marks.localise(compose(around.motion.frame, relative((x, y, yaw), ORIGIN)))
             self._gather(now)
 
-    def mount(self, now: float, lidar: int, mount: Mount, frame: str) -> None:
-        """TF says where a lidar sits, and what its frame is called. This overrides the profile."""
+    def mount(self, now: float, sensor: int, mount: AnyMount, frame: str) -> None:
+        """TF says where one of `profile.sensors` sits, and its frame. It overrides the profile."""
         self._clock(now)
-        self._state.surroundings.mount(lidar, mount, frame)
+        self._state.surroundings.mount(sensor, mount, frame)
 
     def footprint(
         self,
@@ -212,7 +241,7 @@ class Shield:
         state.load.take(points, blur, self.tables.solid[0])
         if state.load.parts is not self.tables.load:
             self._take_up()
-            state.surroundings.carry(now, self.tables.solid)
+            state.surroundings.carry(now, self.tables.extent)
             state.escape.scans.clear()
             self._gather(now)
 

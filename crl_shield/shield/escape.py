@@ -25,6 +25,7 @@ from crl_shield.safety.hazards import (
     COLUMNS,
     CREEP,
     KIND,
+    OVER,
     PADDED,
     RADIUS,
     SPREAD,
@@ -36,7 +37,7 @@ from crl_shield.sensing import averaging, surfaces
 from crl_shield.sensing.motion import Motion
 from crl_shield.sensing.people import BODY
 from crl_shield.sensing.surroundings import Surroundings
-from crl_shield.sensing.tracker import LidarTracker
+from crl_shield.sensing.tracker import Tracker
 
 ALLOWANCE = 0.002
 """m."""
@@ -75,7 +76,7 @@ class Escape:
         depth = MOST
         if any(around.motion.slip):
             self.scans = {}  # odometry may have misplaced them
-        for lidar in around.lidars:
+        for lidar in around.trackers:
             close, scans = self._averaged(close, lidar, around.motion, now, parts, margin)
             depth = min(depth, scans)
         gaps, pad = _gaps(close, pose, parts), SLOW_PAD * margin + close[:, RADIUS]
@@ -104,7 +105,7 @@ class Escape:
     def _averaged(
         self,
         close: np.ndarray,
-        lidar: LidarTracker,
+        lidar: Tracker,
         motion: Motion,
         now: float,
         parts: np.ndarray,
@@ -123,7 +124,7 @@ class Escape:
         if len(scans) < FEW:
             return close, len(scans)
         x, y, _ = compose(pose, (*lidar.placement[:2], 0.0))
-        noise = lidar.lidar.noise
+        noise = lidar.sensor.noise
         returns = place(np.array([motion.frame]), np.vstack([scan[2] for scan in scans]))
         means, counts = averaging.average(returns, x, y, noise)
         same = averaging.explained(close[:, :2].copy(), x, y, noise, means, counts)
@@ -139,9 +140,11 @@ def _near(points: np.ndarray, pose: Pose, parts: np.ndarray, within: float) -> n
 
 
 def _gaps(points: np.ndarray, pose: Pose, parts: np.ndarray) -> np.ndarray:
-    """Each point's distance from the footprint at `pose`, m."""
+    """Each hazard's distance from the parts of the footprint at `pose` that can touch it, m."""
     along = seen_from(pose, points) @ convex.NORMALS.T
-    return np.asarray(np.min([(along - part).max(axis=1) for part in parts], axis=0))
+    gaps = np.array([(along - part).max(axis=1) for part in parts])
+    gaps[np.arange(len(parts))[:, None] < points[:, OVER]] = np.inf
+    return np.asarray(gaps.min(axis=0))
 
 
 def _behind(

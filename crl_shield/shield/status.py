@@ -54,7 +54,7 @@ class Status(NamedTuple):
     odometry: Odometry | None
     """The last that was used."""
     skews: list[float]
-    """Of the odometry's clock, then of each lidar's, s."""
+    """Of the odometry's clock, then of each sensor's, s."""
     timeouts: list[float]
     """In the same order, s."""
     bumps: int
@@ -63,7 +63,7 @@ class Status(NamedTuple):
     @classmethod
     def of(cls, state: State) -> "Status":
         around = state.surroundings
-        streams = [around.odometry_stream, *(lidar.stream for lidar in around.lidars)]
+        streams = [around.odometry_stream, *(source.stream for source in around.sources)]
         return cls(
             around.motion.resting,
             state.watch.command is not None,

@@ -14,7 +14,7 @@ from crl_shield.safety.check import with_pad
 from crl_shield.safety.footprint import Sweeps, radius_of, sweep
 from crl_shield.safety.hazards import CREEP
 from crl_shield.safety.tubes import TICK, Tubes
-from crl_shield.sensing.surroundings import Extent
+from crl_shield.sensing.source import Extent
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.tiers import tiers_of
 from crl_shield.support.errors import InputError
@@ -88,7 +88,7 @@ def compile_tables(
     reach = max(radius_of(padded[:, :, tried]), LEAST_REACH)
     solid = np.vstack([body, load]).astype(np.float32)
     lasts = TICK * float((sweeps.rim_speeds[tried] > CREEP).sum(axis=1).max())
-    extent = Extent(solid, sweeps.parts, reach, lasts, tops, np.vstack([body, upper]))
+    extent = Extent(solid, sweeps.parts, reach, lasts, tops)
     return Tables(barrier, grid, tubes, load, solid, sweeps, padded, radius_of(parts), extent)
 
 

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from crl_shield.robot.profile import Profile
+from crl_shield.robot.sensors import Mount3D
 from crl_shield.robot.urdf import base_height, shape_extents
 from crl_shield.safety.convex import NORMALS
 
@@ -36,8 +37,8 @@ def tiers_of(profile: Profile, model: Element) -> Tiers:
     body = shapes[:, :-1].max(axis=0)
     housings = [
         (*np.minimum(NORMALS @ (at.x, at.y) + HOUSING, body), at.z + HOUSING)
-        for at in (each.mount for each in (*profile.cloud, *profile.range))
-        if at
+        for at in (each.mount for each in profile.sensors)
+        if isinstance(at, Mount3D)
     ]
     shapes = np.vstack([shapes, *housings])
     shapes = shapes[np.argsort(-shapes[:, -1], kind="stable")]

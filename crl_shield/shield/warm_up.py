@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from crl_shield.messages import ORIGIN, Odometry, Scan
+from crl_shield.messages import ORIGIN, Cloud, Odometry, Range, Scan
 from crl_shield.safety.hazards import COLUMNS
 from crl_shield.safety.tubes import Tubes
-from crl_shield.sensing import averaging, matching, people, views
+from crl_shield.sensing import averaging, floor_profile, matching, people, views
 from crl_shield.shield.foresight import yielding
 
 if TYPE_CHECKING:
@@ -22,6 +22,12 @@ def warm_up(shield: "Shield") -> None:
     shield.odometry(0.0, Odometry(0.0, 0.0, 0.0, 0.0, 0.0))
     for lidar in range(len(shield.profile.lidar)):
         shield.scan(0.0, Scan(np.full(100, 8.0), 0.0, math.tau / 100, 0.1, 9.0, lidar=lidar))
+    for sensor in range(len(shield.profile.cloud)):
+        shield.cloud(0.0, Cloud(np.vstack([np.eye(3), -np.eye(3)]) + 0.5, sensor=sensor))
+    for sensor in range(len(shield.profile.range)):
+        shield.range(0.0, Range(1.0, 0.4, 0.1, 2.0, sensor=sensor))
+    if shield.profile.cloud:
+        floor_profile.swept(np.zeros((2, 1, 3)), np.zeros((2, 2)), np.zeros(2), 0.0, 2)
     shield.filter(0.0, 0.01, 0.0)
     shield.scene(0.0)
     situation, view = shield.situation(0.0), (np.ones(100), *ORIGIN)

@@ -52,7 +52,7 @@ def test_a_scan_waits_for_odometry_while_the_pose_is_uncertain():
     scene.now += 0.3
     scene.pose = (0.3, 0.0, 0.0)
     scene.shield.scan(scene.now, scene.scan())
-    assert scene.around.lidars[0].waiting
+    assert scene.around.trackers[0].waiting
     scene.odometry()
     assert scene.ask(0.1).reason is Reason.SAFE
     assert scene.hits[:, 0] == pytest.approx(1.254, abs=0.001)
@@ -172,7 +172,7 @@ def test_in_shadow_mode_the_command_that_really_went_out_is_in_flight():
 def test_faults_are_told_from_obstacles():
     assert [reason.value for reason in Reason if not reason.is_fault] == [
         "safe", "limited", "contact_allowed", "obstacle", "unseen", "marked", "vanished",
-        "dead_sector", "person", "blind_corner", "untried", "backing_off", "cramped",
+        "dead_sector", "person", "blind_corner", "drop", "untried", "backing_off", "cramped",
     ]  # fmt: skip
 
 
@@ -253,8 +253,8 @@ def test_a_snapshot_with_arrays_of_the_wrong_shape_is_refused():
         (state.load, "parts"),
         (around, "seen"),
         (around.free_space, "states"),
-        (around.lidars[0], "points"),
-        (around.lidars[0].reference, "walls"),
+        (around.trackers[0], "points"),
+        (around.trackers[0].reference, "walls"),
     ]:
         with pytest.raises(ValueError, match=r"wrong shape|not usable"):
             replace(part, **{field: wrong})

@@ -12,7 +12,7 @@ from crl_shield.safety.hazards import AGE, KIND, PADDED, RADIUS, SPREAD, TOLERAT
 
 def test_still_hazards_are_padded_and_tolerate_nothing_unless_told():
     (row,) = hazards.still(np.array([[1.0, 2.0]]), 0.25, Kind.MARKED)
-    assert row.tolist() == [1, 2, 0.25, 0, Kind.MARKED, 1, 0, 0, 0, 0, 0, 0]
+    assert row.tolist() == [1, 2, 0.25, 0, Kind.MARKED, 1, 0, 0, 0, 0, 0, 0, 0]
     assert hazards.still(np.ones((1, 2)), 0, Kind.VANISHED, hazards.CREEP)[0, TOLERATES] == 0.1
     assert [*Kind] == [*range(len(Kind.__members__))]
 

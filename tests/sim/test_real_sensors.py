@@ -161,7 +161,7 @@ def test_a_mount_from_tf_overrides_the_profile_and_the_mismatch_is_named():
 @pytest.mark.parametrize("turn", [2.8, -2.8])
 def test_each_beam_of_a_spinning_lidar_is_placed_by_its_own_time(turn):
     run = Run(walls(2, 2), Fault("spinning"), robot="turtlebot3_burger").hold(0, turn, 2)
-    points = run.shield.snapshot().surroundings.lidars[0].points[:, :2]
+    points = run.shield.snapshot().surroundings.trackers[0].points[:, :2]
     assert len(points) > 200 and np.abs(np.abs(points).max(axis=1) - 1).max() < 0.07
 
 

@@ -39,8 +39,9 @@ class Terrain:
         ground = {self._body(solid): solid[GROUND] for solid in world.solids}
         self.things = [body for body in ground if not ground[body]]
         """The bodies that must not be touched."""
-        self._heights: dict[int, float] = {}
-        """Of the ground under each wheel and caster, a step ago."""
+        self._edges: dict[int, tuple[float, float, float]] = {}
+        """Per wheel and caster, where it was a moment ago, and how high the ground would have been
+        there if it never sloped down by more than 45°."""
 
     def _body(self, solid: Any) -> int:
         x, y, half_x, half_y, yaw, z, half_z, pitch, _ = solid
@@ -74,8 +75,10 @@ class Terrain:
         world, falls = self._world, False
         for i, (x, y, z) in enumerate((supports @ stance[:3, :2].T + stance[:3, 3]).tolist()):
             height, hole = ground_under(world.solids, world.holes, x, y, z + self._step)
-            falls |= height < self._heights.get(i, 0.0) - self._step
-            self._heights[i] = height
+            *before, edge = self._edges.get(i, (x, y, height))
+            if height < edge - self._step:
+                falls, edge = True, height
+            self._edges[i] = x, y, max(height, edge - math.dist(before, (x, y)))
             if hole not in (-1, self._opened):
                 self._open(hole)
         return falls

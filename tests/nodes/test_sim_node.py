@@ -5,7 +5,7 @@ from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Odometry
 from remote import Peer
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import LaserScan
+from sensor_msgs.msg import LaserScan, PointCloud2, Range
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
@@ -57,3 +57,17 @@ def test_the_simulator_node_shows_where_its_people_are():
         for i, leg in enumerate(legs.points):
             body = bodies.points[i // 2]
             assert math.hypot(leg.x - body.x, leg.y - body.y) < 0.2
+
+
+def test_the_simulator_node_publishes_clouds_and_ranges_without_a_planar_lidar(write_profile):
+    cliff = {"frame": "cliff", "rate": 20, "noise": 0, "mount": {"z": 0.1, "pitch": "90 deg"}}
+    with Peer() as peer:
+        clouds, ranges = peer.collect(PointCloud2, "points"), peer.collect(Range, "range")
+        damage = peer.collect(Bool, "damage", read=lambda m: m.data)
+        peer.start("sim", robot=write_profile("jackal_3d", range=cliff), world="drops")
+        peer.wait(lambda: clouds and ranges and damage)
+        cloud = readers.read_cloud(clouds[-1], 0)
+        assert (cloud.frame, cloud.points.size) == ("lidar_3d", 16 * 900 * 3)
+        assert cloud.points.reshape(16, 900, 3)[-1, :, 2] == pytest.approx(-0.36, abs=0.03)
+        assert ranges[-1].header.frame_id == "cliff"
+        assert ranges[-1].range == pytest.approx(0.1, abs=0.002) and not any(damage)

@@ -21,13 +21,12 @@ from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry as OdometryMessage
 from rclpy.executors import SingleThreadedExecutor
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool, String
 
 from crl_shield import Decision, Reason
-from crl_shield.messages import Odometry, Scan
+from crl_shield.messages import Cloud, Odometry, Range, Scan
 from crl_shield.nodes import common
-from crl_shield.nodes.common import write_odometry, write_scan
+from crl_shield.nodes.common import write_odometry, write_reading
 from crl_shield.nodes.mounts import settling_time
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
@@ -123,7 +122,7 @@ class RemoteShield(Peer):
 
         self._clock = output(Clock, "clock")
         self._odom = output(OdometryMessage, profile.topics.odom)
-        self._scans = [output(LaserScan, lidar.topic) for lidar in profile.lidar]
+        self._sensors = [common.sensor_publisher(self.node, each) for each in profile.sensors]
         self._damage = output(Bool, "damage")
         self._command = output(self._twist, profile.topics.cmd_vel_in)
         self._queued: list[tuple[Any, Any]] = []
@@ -147,7 +146,7 @@ class RemoteShield(Peer):
         arguments, values = self._launch
         self.process = self.start("shield", *arguments, **values)
         self.diagnostics.clear()
-        inputs = [self._clock, self._odom, self._command, *self._scans]
+        inputs = [self._clock, self._odom, self._command, *self._sensors]
         self.wait(
             lambda: (
                 self.process.poll() is not None
@@ -163,9 +162,12 @@ class RemoteShield(Peer):
         message.header.frame_id = "odom"
         self._queued.append((self._odom, message))
 
-    def scan(self, now: float, scan: Scan) -> None:
-        frame = scan.frame or self.profile.lidar[scan.lidar].frame
-        self._queued.append((self._scans[scan.lidar], write_scan(scan._replace(frame=frame))))
+    def scan(self, now: float, reading: Scan | Cloud | Range) -> None:
+        index = self.profile.place_of(reading)
+        frame = reading.frame or self.profile.sensors[index].frame
+        self._queued.append((self._sensors[index], write_reading(reading._replace(frame=frame))))
+
+    cloud = range = scan
 
     def damage(self, now: float) -> None:
         self._queued.append((self._damage, Bool(data=True)))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from crl_shield.bags.bag import Bag
-from crl_shield.bags.calls import Call, Rerun, from_topics
+from crl_shield.bags.calls import READINGS, Call, Rerun, from_topics
 from crl_shield.bags.sources import find_sources
 from crl_shield.bags.storage import absolute
 from crl_shield.bags.timeline import Timeline
@@ -61,7 +61,8 @@ class Audit:
             sources = find_sources(bag, profile, named)
             self.notes += sources.notes
             self.topics = {
-                "scan": ", ".join(sources.scans),
+                "scan": "",
+                **{role: ", ".join(names) for role, names in sources.sensors.items() if names},
                 "odom": sources.odom or "",
                 "commands": sources.commands or "",
             }
@@ -71,6 +72,7 @@ class Audit:
                 sources.profile, barrier, learning=False, damage_budget=10**9, shadow=shadow
             )
             self._run(from_topics(bag, sources), Timeline(self.shield, window), row)
+            self._findings |= {found.key: found for found in sources.unreadable.values()}
         self.timeline.finish()
         self.problems, self.name = bag.problems, bag.path.resolve().name
 
@@ -113,8 +115,8 @@ class Audit:
                 self._findings |= {found.key: found for found in shield.findings()}
             if method == "odometry":
                 timeline.odometry(now)
-            elif method == "scan":
-                timeline.scan(now, arguments[1])
+            elif method in READINGS:
+                timeline.reading(now, arguments[1])
             elif method == "damage" and shield.status().bumps > count:
                 self.damage += 1
                 timeline.damage(now)

@@ -15,6 +15,8 @@ from crl_shield.support.errors import InputError
 
 Call = tuple[str, Any]
 """A method of `Shield`, and its arguments, of which the first is the time."""
+READINGS = "scan", "cloud", "rays", "range"
+"""The methods that take a sensor's reading."""
 MAX_SILENCE = 60.0
 """Made-up odometry skips a longer gap in the bag, s."""
 
@@ -41,13 +43,27 @@ def _recorded(bag: Bag, sources: Sources) -> Iterator[Call]:
     def scan(lidar: int) -> Callable[[float, Any], Call]:
         return lambda now, message: ("scan", (now, readers.read_scan(message, lidar)))
 
+    def cloud(sensor: int, topic: str) -> Callable[[float, Any], Call]:
+        def read(now: float, message: Any) -> Call:
+            reading, finding = readers.read_any_cloud(message, sensor, topic)
+            if finding:
+                sources.unreadable[topic] = finding
+            return "cloud", (now, reading)
+
+        return read
+
+    def beam(sensor: int) -> Callable[[float, Any], Call]:
+        return lambda now, message: ("range", (now, readers.read_range(message, sensor)))
+
     def footprint(message: Any) -> tuple[Any, float | None]:
         return readers.read_footprint(message, sources.odom_frame, sources.base_frame)
 
     roles: dict[Any, Any] = {
         sources.odom: lambda now, message: ("odometry", (now, readers.read_odometry(message))),
         sources.commands: lambda now, message: ("filter", (now, *readers.read_command(message))),
-        **{topic: scan(lidar) for lidar, topic in enumerate(sources.scans)},
+        **{topic: scan(i) for i, topic in enumerate(sources.sensors.get("scan", ()))},
+        **{topic: cloud(i, topic) for i, topic in enumerate(sources.sensors.get("cloud", ()))},
+        **{topic: beam(i) for i, topic in enumerate(sources.sensors.get("range", ()))},
         **{topic: damage(topic) for topic in sources.damage},
         sources.footprint: lambda now, message: ("footprint", (now, *footprint(message))),
         sources.clock: None,
@@ -87,10 +103,10 @@ def _with_odometry(calls: Iterator[Call], sources: Sources) -> Iterator[Call]:
 
 
 def _with_commands(calls: Iterator[Call], measured: bool) -> Iterator[Call]:
-    """The measured velocity after each odometry; without any, a stop after each scan."""
+    """The measured velocity after each odometry; without any, a stop after each reading."""
     for method, arguments in calls:
         yield method, arguments
-        if method == ("odometry" if measured else "scan"):
+        if method in (("odometry",) if measured else READINGS):
             yield "filter", (arguments[0], *(arguments[1][3:5] if measured else (0.0, 0.0)))
 
 

@@ -11,33 +11,36 @@ a `UInt8MultiArray`. A page's text is `[page number, entries]`, and an entry is 
 
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
 
 from crl_shield.bags.pages import PageWriter
+from crl_shield.robot.sensors import Sensor
 from crl_shield.shield import migration
 from crl_shield.shield.barrier import LEARNED, TubeBarrier
 from crl_shield.shield.core import Shield
 
 TOPIC_TYPE = "std_msgs/msg/UInt8MultiArray"
 METHODS = (
-    "odometry", "scan", "damage", "mount", "footprint", "allow_contact", "filter", "tick", "stop",
-    "pause", "localise",
+    "odometry", "scan", "rays", "range", "damage", "mount", "footprint", "allow_contact", "filter",
+    "tick", "stop", "pause", "localise",
 )  # fmt: skip
-_SIMULATED = ("topic", "beams", "fov", "range_max", "dropout", "no_return")
 
 
 def identity(shield: Shield, base: TubeBarrier) -> str:
     """Of all that a decision depends on and the journal does not hold."""
     profile = shield.profile
-    lidars = [
-        {key: value for key, value in asdict(lidar).items() if key not in _SIMULATED}
-        for lidar in profile.lidar
-    ]
-    settings = [asdict(profile.shield), asdict(profile.odometry), lidars, base.digest()]
+    sensors = [*map(_decisive, profile.sensors)]
+    body = profile.height, profile.step
+    settings = [asdict(profile.shield), asdict(profile.odometry), sensors, body, base.digest()]
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
+
+
+def _decisive(sensor: Sensor) -> dict[str, Any]:
+    simulated = [f.name for f in fields(sensor) if f.metadata["meaning"].startswith("simulated:")]
+    return {key: value for key, value in asdict(sensor).items() if key not in ("topic", *simulated)}
 
 
 class Journal:

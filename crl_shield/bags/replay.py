@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import yaml
 
 from crl_shield.bags.bag import Bag
-from crl_shield.bags.sources import Sources, find_sources
+from crl_shield.bags.sources import KINDS, Sources, find_sources
 from crl_shield.robot.profile import (
     TOPIC_NAME,
     DamageSource,
     Profile,
+    S,
     Topics,
     as_values,
     load_profile,
@@ -44,17 +45,23 @@ def staged(profile: Profile, cmd_vel: str = "") -> Profile:
     """With plain relative topics, because a profile's own may be absolute, and a real robot's."""
     if cmd_vel and not re.fullmatch(TOPIC_NAME, cmd_vel, re.ASCII):
         raise InputError(f"cmd_vel: {cmd_vel!r} is not a ROS topic name")
-    names = ["scan", *(f"scan_{i}" for i in range(1, len(profile.lidar)))]
-    lidars = tuple(
-        replace(lidar, topic=name) for lidar, name in zip(profile.lidar, names, strict=True)
+
+    def renamed(sensors: tuple[S, ...], name: str) -> tuple[S, ...]:
+        return tuple(replace(s, topic=f"{name}_{i}" if i else name) for i, s in enumerate(sensors))
+
+    return replace(
+        profile,
+        lidar=renamed(profile.lidar, "scan"),
+        cloud=renamed(profile.cloud, "points"),
+        range=renamed(profile.range, "range"),
+        topics=Topics(cmd_vel="/" + cmd_vel.lstrip("/")) if cmd_vel else Topics(),
+        damage=(DamageSource("damage"),),
     )
-    topics = Topics(cmd_vel="/" + cmd_vel.lstrip("/")) if cmd_vel else Topics()
-    return replace(profile, lidar=lidars, topics=topics, damage=(DamageSource("damage"),))
 
 
 def sources_for(bag: Bag, settings: ReplayParameters) -> Sources:
     named = {
-        "scan": settings.scan.replace(",", " ").split(),
+        **{role: getattr(settings, role).replace(",", " ").split() for role in KINDS},
         "odom": settings.odom,
         "commands": settings.commands,
     }
@@ -63,7 +70,7 @@ def sources_for(bag: Bag, settings: ReplayParameters) -> Sources:
 
 @contextmanager
 def stage(settings: ReplayParameters, barrier: str, cmd_vel: str) -> Iterator[Stage]:
-    """The shield gets a profile with the bag's lidar mounts. It learns and saves nothing."""
+    """The shield gets a profile with the bag's sensor mounts. It learns and saves nothing."""
     with Bag(settings.bag) as bag:
         sources = sources_for(bag, settings)
     with TemporaryDirectory(prefix="crl_shield-") as folder:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from crl_shield.bags.storage import absolute, full_type
 from crl_shield.bags.types import standard_types
 from crl_shield.bags.writer import RELIABLE, BagWriter
 from crl_shield.decision import Decision, Reason
-from crl_shield.messages import Odometry, Scan
+from crl_shield.messages import Cloud, Odometry, Range, Scan
+from crl_shield.robot.point_clouds import cloud_fields
 from crl_shield.robot.profile import Profile, load_profile
 
 ORIGIN = "/crl_shield/origin"
@@ -20,8 +22,8 @@ Entry = tuple[int, str, str, bytes]
 """The time in ns, the topic, its type, and the message in CDR."""
 
 
-def make(kind: str, *values: Any) -> Any:
-    return standard_types("cdr").types[full_type(kind)](*values)
+def make(kind: str, *values: Any, **named: Any) -> Any:
+    return standard_types("cdr").types[full_type(kind)](*values, **named)
 
 
 def header(now: float, frame: str = "") -> Any:
@@ -80,6 +82,22 @@ class Log:
         self.add(now, lidar.topic, make("sensor_msgs/LaserScan", *values))
         if self._shield:
             self._shield.scan(now, scan)
+
+    def cloud(self, now: float, cloud: Cloud) -> None:
+        sensor = self._profile.cloud[cloud.sensor]
+        values = cloud_fields(cloud, partial(make, "sensor_msgs/PointField"))
+        message = make("sensor_msgs/PointCloud2", header(cloud.stamp, sensor.frame), **values)
+        self.add(now, sensor.topic, message)
+        if self._shield:
+            self._shield.cloud(now, cloud)
+
+    def range(self, now: float, reading: Range) -> None:
+        sensor = self._profile.range[reading.sensor]
+        values = 0, reading.field_of_view, reading.min_range, reading.max_range, reading.range, 0
+        message = make("sensor_msgs/Range", header(reading.stamp, sensor.frame), *values)
+        self.add(now, sensor.topic, message)
+        if self._shield:
+            self._shield.range(now, reading)
 
     def footprint(self, now: float, corners: Any, placed_at: float | None = None) -> None:
         points = [make("geometry_msgs/Point32", x, y, 0) for x, y in corners]

@@ -1,25 +1,33 @@
 """Which of a bag's topics are the robot's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.storage import absolute, full_type
 from crl_shield.bags.survey import Survey
+from crl_shield.decision import Finding
 from crl_shield.robot.profile import DamageSource, Profile
+from crl_shield.robot.sensors import CloudSensor, Lidar, RangeSensor
 from crl_shield.support.errors import InputError
 
 TYPES = {
     "scan": ("sensor_msgs/msg/LaserScan",),
+    "cloud": ("sensor_msgs/msg/PointCloud2",),
+    "range": ("sensor_msgs/msg/Range",),
     "odom": ("nav_msgs/msg/Odometry",),
     "commands": ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped"),
     "clock": ("rosgraph_msgs/msg/Clock",),
 }
+KINDS: dict[str, Any] = {"scan": Lidar, "cloud": CloudSensor, "range": RangeSensor}
+"""The roles of sensors, in the order of `Profile.sensors`."""
+USUAL_RATE = 10.0
+"""Of a sensor that the profile lacks, until the shield has measured it, Hz."""
 ASSUMED = {
     "odom": "There is no odometry. The robot is assumed to follow each command until the next.",
     "commands": "There are no commands. The measured velocity is taken for what was asked.",
-    "motion": "There are only scans. The robot is taken to be at rest.",
+    "motion": "There are only scans, clouds or ranges. The robot is taken to be at rest.",
     "damage": "The bag has no damage topic, so damage would go unseen.",
 }
 
@@ -27,8 +35,9 @@ ASSUMED = {
 @dataclass
 class Sources:
     profile: Profile
-    """With the lidars' frames and mounts as the bag has them."""
-    scans: list[str] = field(default_factory=list)
+    """With the sensors' frames and mounts as the bag has them."""
+    sensors: dict[str, list[str]] = field(default_factory=dict)
+    """The topics of each of KINDS."""
     odom: str | None = None
     commands: str | None = None
     damage: dict[str, DamageSource] = field(default_factory=dict)
@@ -39,6 +48,8 @@ class Sources:
     shielded: bool = False
     """Whether `commands` went to a shield, and not straight to the base."""
     notes: list[str] = field(default_factory=list)
+    unreadable: dict[str, Finding] = field(default_factory=dict)
+    """By topic, once the bag has been read."""
 
 
 def _called(topics: Sequence[str], name: str) -> list[str]:
@@ -67,9 +78,9 @@ def _choose(
 def find_sources(
     bag: Bag, profile: Profile, named: Mapping[str, Any], motors: bool = False
 ) -> Sources:
-    """`named` may give `scan` (one per lidar), `odom`, `commands` and `clock`.
+    """`named` may give `odom`, `commands`, `clock`, and a list for each of KINDS.
 
-    With `motors`, the commands are those that reached the base, and scans only explain damage.
+    With `motors`, the commands are those that reached the base, and sensors only explain damage.
     """
     found, topics = Sources(profile), profile.topics
     usual = [topics.cmd_vel] if motors else [topics.cmd_vel_in, topics.cmd_vel]
@@ -89,24 +100,54 @@ def find_sources(
         raise bag.refusal("the commands that reached the base")
     footprints = _called(bag.of_type(["geometry_msgs/msg/PolygonStamped"]), topics.footprint)
     found.footprint = next((topic for topic in footprints if topic.startswith(f"{space}/")), None)
-    if not motors or (found.damage and bag.of_type(TYPES["scan"])):
-        _find_scans(bag, found, named.get("scan") or [None] * len(profile.lidar))
+    if not motors or (found.damage and any(_held(bag, profile, role) for role in KINDS)):
+        _find_sensors(bag, found, named)
     missing = [role for role in ("odom", "commands") if not getattr(found, role)]
     missing = ["motion"] if len(missing) == 2 else missing
     found.notes += [ASSUMED[role] for role in missing + ["damage"] * (not found.damage)]
     return found
 
 
-def _find_scans(bag: Bag, found: Sources, given: Sequence[str | None]) -> None:
-    lidars = found.profile.lidar
-    if len(given) != len(lidars):
-        raise InputError(f"--scan: give one for each of the robot's {len(lidars)} lidars")
-    for name, lidar in zip(given, lidars, strict=True):
-        topic = _choose(bag, "scan", name, [lidar.topic], found.notes)
-        if topic is None or topic in found.scans:
-            raise bag.refusal("a LaserScan topic for each lidar")
-        found.scans.append(topic)
-    survey = Survey(bag, found.scans, found.odom)
-    found.profile = survey.fitted(found.profile)
+def _held(bag: Bag, profile: Profile, role: str) -> Any:
+    """The profile's sensors of one kind, unless the bag has no topic of that kind at all."""
+    return getattr(profile, KINDS[role].section) if bag.of_type(TYPES[role]) else ()
+
+
+def _find_sensors(bag: Bag, found: Sources, named: Mapping[str, Any]) -> None:
+    """A kind that the bag lacks is left out. One that the profile lacks is used if it is named,
+    or if there is nothing else."""
+    profile, sections = found.profile, {}
+    nothing = not any(named.get(role) or _held(bag, profile, role) for role in KINDS)
+    for role, kind in KINDS.items():
+        sensors, given = getattr(profile, kind.section), named.get(role) or []
+        message = TYPES[role][0].rpartition("/")[2]
+        if not sensors:
+            given = given or bag.of_type(TYPES[role]) * nothing
+            sensors = [kind("", USUAL_RATE, name) for name in given]
+            found.notes += [f"{name} is used, though the profile lacks it." for name in given]
+            if not given and (unused := ", ".join(bag.of_type(TYPES[role]))):
+                found.notes.append(f"The profile has no {kind.section}; --{role} adds {unused}.")
+        elif not (given or _held(bag, profile, role)):
+            found.notes.append(
+                f"The bag has no {message}: the robot goes without its {kind.section}."
+            )
+            sensors = []
+        if given and len(given) != len(sensors):
+            count = f"{len(sensors)} {'lidars' if kind is Lidar else f'{role} sensors'}"
+            raise InputError(f"--{role}: give one for each of the robot's {count}")
+        topics = found.sensors[role] = []
+        for name, sensor in zip(given or [None] * len(sensors), sensors, strict=True):
+            topic = _choose(bag, role, name, [sensor.topic], found.notes)
+            if topic is None or topic in topics:
+                raise bag.refusal(f"a {message} topic for each {kind.section}")
+            topics.append(topic)
+        sections[kind.section] = tuple(sensors)
+    profile = replace(profile, **sections)  # type: ignore[arg-type]
+    if not profile.sensors:
+        raise bag.refusal("a LaserScan, PointCloud2 or Range topic")
+    survey = Survey(bag, profile, [t for each in found.sensors.values() for t in each], found.odom)
+    found.profile = survey.fitted()
+    if all(isinstance(s, RangeSensor) and s.is_cliff_sensor for s in found.profile.sensors):
+        raise bag.refusal("a sensor that looks ahead: it has only cliff sensors")
     found.odom_frame, found.base_frame = survey.odom_frame, survey.base_frame
     found.notes += survey.notes

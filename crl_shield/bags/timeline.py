@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from crl_shield.decision import Decision
-from crl_shield.messages import Pose, Scan, relative
+from crl_shield.messages import Pose, Reading, Scan, relative
 from crl_shield.safety import convex
 from crl_shield.shield.core import Shield
 from crl_shield.shield.scene import Scene
@@ -49,7 +49,7 @@ class Timeline:
         self._gaps: list[tuple[float, float, str]] = []
         self._scans: dict[int, tuple[Scan, Pose]] = {}
         profile = shield.profile
-        self._sensors = [profile.topics.odom, *(lidar.topic for lidar in profile.lidar)]
+        self._sensors = [profile.topics.odom, *(each.topic for each in profile.sensors)]
         self._heard = [math.inf] * len(self._sensors)
         self._timeouts = shield.status().timeouts
 
@@ -76,14 +76,14 @@ class Timeline:
         if last:
             self.distance += abs(last.linear) * interval
 
-    def scan(self, now: float, scan: Scan) -> None:
+    def reading(self, now: float, reading: Reading) -> None:
         self._tick(now)
-        self._hear(1 + scan.lidar)
+        self._hear(1 + self._shield.profile.place_of(reading))
         people = len(self._shield.people(now))
         self.scans, self.most_people = self.scans + 1, max(self.most_people, people)
         self.scans_with_people += people > 0
-        if last := self._shield.status().odometry:
-            self._scans[scan.lidar] = scan, last[:3]
+        if isinstance(reading, Scan) and (last := self._shield.status().odometry):
+            self._scans[reading.lidar] = reading, last[:3]
         self._offer(IDLE, _NOTHING, None)
 
     def damage(self, now: float) -> None:
@@ -130,7 +130,10 @@ class Timeline:
             if math.isfinite(sum(asked))
             else None
         )
-        hits, hidden = (each[:: len(each) // 100 + 1].copy() for each in (scene.hits, scene.hidden))
+        # A cloud is not drawn, so what the shield makes of it gets as many points as a scan.
+        most = BEAMS if self._shield.profile.cloud else 100
+        hits = scene.hits[:: len(scene.hits) // most + 1].copy()
+        hidden = scene.hidden[:: len(scene.hidden) // 100 + 1].copy()
         ahead = wanted.ahead if wanted else scene.ahead[:0]
         return asked, decision, (scene._replace(ahead=ahead, hits=hits, hidden=hidden), scans)
 

@@ -28,4 +28,13 @@ def deserialiser(name: str, topic: Topic) -> Callable[[bytes], Any]:
         except (TypesysError, KeyError):
             raise InputError(f"{name}: the bag has no usable definition of {kind}") from None
     deserialise = store.deserialize_ros1 if topic.encoding == "ros1" else store.deserialize_cdr
+    if kind == "sensor_msgs/msg/Range" and topic.encoding == "cdr":
+        return lambda data: deserialise(_with_variance(data), kind)
     return lambda data: deserialise(data, kind)
+
+
+def _with_variance(data: bytes) -> bytes:
+    """A `Range` in CDR. Up to Humble it lacked its last field, `variance`."""
+    frame_length = int.from_bytes(data[12:16], "little" if data[1] & 1 else "big")
+    floats_at = (16 + frame_length + 1 + 3) // 4 * 4  # after the frame and `radiation_type`
+    return bytes(data) + bytes(4) if len(data) == floats_at + 16 else data

@@ -31,6 +31,8 @@ def parser() -> argparse.ArgumentParser:
         "--seed": {"type": _bounded(int, 0, 2**53), "default": 0},
         "bag": {"type": Path, "help": "a rosbag2 folder, an .mcap or .db3 file, or a ROS 1 .bag"},
         "--scan": {"action": "append", "help": "the bag's scan topic; once for each lidar"},
+        "--cloud": {"action": "append", "help": "its point cloud topic; once for each sensor"},
+        "--range": {"action": "append", "help": "its range topic; once for each sensor"},
         "--odom": {"help": "the bag's odometry topic"},
         "--commands": {"help": "the bag's command topic"},
         "--clock": {"help": "the bag's clock topic"},
@@ -67,6 +69,8 @@ def parser() -> argparse.ArgumentParser:
         "--ray",
         "--barrier",
         "--scan",
+        "--cloud",
+        "--range",
         "--odom",
         "--commands",
         "--clock",
@@ -144,7 +148,7 @@ def parser() -> argparse.ArgumentParser:
     seconds = _bounded(float, 0, math.inf)
     sub.add_argument("--seconds", type=seconds, default=math.inf, help="stop after so long")
 
-    played = "bag", "--robot", "--barrier", "--scan", "--odom", "--commands"
+    played = "bag", "--robot", "--barrier", "--scan", "--cloud", "--range", "--odom", "--commands"
     sub = command("replay", "play a bag into a live shield of its own", *played)
     sub.add_argument("--rate", type=_bounded(float, 0.001, 1e6), default=1.0, help="1 is real time")
     sub.add_argument(

@@ -21,6 +21,7 @@ def run(args: Namespace) -> Report:
     with Bag(args.bag) as bag, ExitStack() as files:
         from crl_shield.bags.audit import COLUMNS, Audit
         from crl_shield.bags.report import write_report
+        from crl_shield.bags.sources import TYPES
 
         name = bag.path.resolve().name if bag.path.is_dir() else bag.path.stem
         page = outside(bag.path, args.output or unused(name, ".audit.html", args.force), args.force)
@@ -33,7 +34,7 @@ def run(args: Namespace) -> Report:
             text = io.TextIOWrapper(file, "utf-8", newline="")
             files.callback(text.detach)
             (row := csv.writer(text).writerow)(COLUMNS)
-        named = {role: getattr(args, role) for role in ("scan", "odom", "commands", "clock")}
+        named = {role: getattr(args, role) for role in TYPES}
         audit = Audit(
             bag,
             profile,

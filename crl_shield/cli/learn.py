@@ -22,7 +22,7 @@ def run(args: Namespace) -> Report:
             profile,
             writable(args.output or default.with_suffix(".tightened.npz"), args.force),
         )
-    if args.barrier or args.scan or args.odom or args.commands or args.clock:
+    if any((args.barrier, args.scan, args.cloud, args.range, args.odom, args.commands, args.clock)):
         raise InputError("--barrier and the topics' names go with --from-bag")
     from crl_shield.evidence.learn import learn
     from crl_shield.evidence.workers import RunOptions

@@ -14,11 +14,13 @@ from crl_shield.support.processes import node_process, parameters
 def run(args: Namespace) -> Report:
     require("ros", "rclpy")
     from crl_shield.bags.replay import NAMESPACE, REMAPPINGS, stage
+    from crl_shield.bags.sources import KINDS
     from crl_shield.nodes import common
     from crl_shield.nodes.replay_node import ReplayNode
 
-    topics = " ".join(args.scan or ()), args.odom or "", args.commands or ""
-    settings = ReplayParameters(args.robot, str(args.bag), args.rate, *topics)
+    topics = {role: " ".join(getattr(args, role) or ()) for role in KINDS}
+    topics |= {"odom": args.odom or "", "commands": args.commands or ""}
+    settings = ReplayParameters(args.robot, str(args.bag), args.rate, **topics)
     namespace = f"{NAMESPACE}_{os.getpid()}"
     words = [
         word for old, new in [("__ns", namespace), *REMAPPINGS] for word in ("-r", f"{old}:={new}")

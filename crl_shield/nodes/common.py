@@ -25,7 +25,8 @@ from sensor_msgs.msg import LaserScan, PointCloud2, PointField
 from sensor_msgs.msg import Range as RangeMessage
 
 from crl_shield.messages import Cloud, Odometry, Pose, Range, Scan
-from crl_shield.robot.point_clouds import packed
+from crl_shield.robot.point_clouds import cloud_fields
+from crl_shield.robot.sensors import Sensor
 from crl_shield.support.errors import InputError, ShieldError
 from crl_shield.support.settings import parse
 
@@ -41,6 +42,10 @@ LISTEN = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 LISTEN_TO_ALL = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 SEND = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+CLOUDS = QoSProfile(depth=5)
+"""With a depth of 1, the next cloud pushes out one whose lost parts are still being sent again."""
+SENSOR_TYPES = {"lidar": LaserScan, "cloud": PointCloud2, "range": RangeMessage}
+"""By a sensor's section of the profile."""
 NODE_OPTIONS: dict[str, Any] = {"automatically_declare_parameters_from_overrides": True}
 """For a node that calls `declare`, which must see every parameter that was given."""
 
@@ -51,9 +56,11 @@ def publisher(node: Node, kind: Any, topic: str, qos: Any) -> Any:
     return node.create_publisher(kind, topic, qos, event_callbacks=quiet)
 
 
-def subscription(node: Node, kind: Any, topic: str, callback: Any, qos: Any) -> Any:
+def subscription(
+    node: Node, kind: Any, topic: str, callback: Any, qos: Any, raw: bool = False
+) -> Any:
     quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
-    return node.create_subscription(kind, topic, callback, qos, event_callbacks=quiet)
+    return node.create_subscription(kind, topic, callback, qos, event_callbacks=quiet, raw=raw)
 
 
 def has_found_us(endpoint: Any) -> bool:
@@ -147,19 +154,8 @@ def write_scan(scan: Scan) -> LaserScan:
 
 
 def write_cloud(cloud: Cloud) -> PointCloud2:
-    names, values = packed(cloud.points, cloud.times)
-    rows, columns, count = values.shape
-    message = PointCloud2(
-        height=rows,
-        width=columns,
-        fields=[
-            PointField(name=name, offset=4 * i, datatype=PointField.FLOAT32, count=1)
-            for i, name in enumerate(names)
-        ],
-        point_step=4 * count,
-        row_step=4 * count * columns,
-        data=array.array("B", values.tobytes()),
-    )
+    values = cloud_fields(cloud, PointField)
+    message = PointCloud2(**values | {"data": array.array("B", values["data"].tobytes())})
     message.header.frame_id = cloud.frame
     set_stamp(message.header.stamp, cloud.stamp)
     return message
@@ -175,6 +171,18 @@ def write_range(reading: Range) -> RangeMessage:
     message.header.frame_id = reading.frame
     set_stamp(message.header.stamp, reading.stamp)
     return message
+
+
+def write_reading(reading: Scan | Cloud | Range) -> Any:
+    if isinstance(reading, Scan):
+        return write_scan(reading)
+    return write_cloud(reading) if isinstance(reading, Cloud) else write_range(reading)
+
+
+def sensor_publisher(node: Node, sensor: Sensor) -> Any:
+    """For playing readings to a shield."""
+    qos = CLOUDS if sensor.section == "cloud" else LISTEN_TO_ALL
+    return publisher(node, SENSOR_TYPES[sensor.section], sensor.topic, qos)
 
 
 def spin(

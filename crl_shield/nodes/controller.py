@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from geometry_msgs.msg import PoseStamped
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
-from sensor_msgs.msg import LaserScan
 
 from crl_shield.messages import Scan, relative
 from crl_shield.navigation.steering import REACHED, Steering
-from crl_shield.nodes import common
+from crl_shield.nodes import common, level_scans
 from crl_shield.nodes.locator import Locator
-from crl_shield.robot import readers
 from crl_shield.robot.profile import Profile
 from crl_shield.support.errors import InputError
+
+ODOMETRY = -1
+"""Its place among the indices of the sensors."""
 
 
 class Controller:
@@ -39,14 +39,14 @@ class Controller:
         self._moving = False
         self._goal: tuple[complex, str] | None = None
         self._scans: dict[int, Scan] = {}
-        self._expires = [-math.inf] * (len(profile.lidar) + 1)
+        self._expires = dict.fromkeys([ODOMETRY, *level_scans.looking_out(profile)], -math.inf)
         self._twist = common.twist_type(stamped)()
         self._output = common.publisher(
             node, type(self._twist), profile.topics.cmd_vel_in, common.SEND
         )
         self._locator = Locator(node, profile, localisation, self._on_motion)
-        for i, lidar in enumerate(profile.lidar):
-            common.subscription(node, LaserScan, lidar.topic, self._on_scan(i), common.LISTEN)
+        for index in level_scans.looking_out(profile):
+            level_scans.follow(node, profile, index, self._on_scan)
         common.subscription(node, PoseStamped, "subgoal", self._on_goal, common.SEND)
         node.create_timer(profile.shield.period, self._drive)
         node.create_timer(0.2, lambda: None, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -56,14 +56,11 @@ class Controller:
         return float(self._node.get_clock().now().nanoseconds * 1e-9)
 
     def _on_motion(self) -> None:
-        self._expires[-1] = self.now + self._profile.odometry.timeout
+        self._expires[ODOMETRY] = self.now + self._profile.odometry.timeout
 
-    def _on_scan(self, lidar: int) -> Callable[[Any], None]:
-        def on_scan(message: Any) -> None:
-            self._scans[lidar] = readers.read_scan(message, lidar)
-            self._expires[lidar] = self.now + self._profile.lidar[lidar].timeout
-
-        return on_scan
+    def _on_scan(self, scan: Scan) -> None:
+        self._scans[scan.lidar] = scan
+        self._expires[scan.lidar] = self.now + self._profile.sensors[scan.lidar].timeout
 
     def _on_goal(self, message: PoseStamped) -> None:
         point, frame = common.read_point(message)
@@ -88,7 +85,7 @@ class Controller:
 
     def _command(self) -> tuple[float, float] | None:
         locator, odometry = self._locator, self._locator.odometry
-        if not (self._goal and odometry and self.now <= min(self._expires)):
+        if not (self._goal and odometry and self.now <= min(self._expires.values())):
             return None
         try:
             point = locator.convert(*self._goal, locator.odom_frame)

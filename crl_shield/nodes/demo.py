@@ -107,7 +107,7 @@ def drive(
     ]
     profile = load_profile(robot)
     topics = profile.topics
-    for topic in (topics.cmd_vel, topics.odom, *(lidar.topic for lidar in profile.lidar)):
+    for topic in (topics.cmd_vel, topics.odom, *(each.topic for each in profile.sensors)):
         shared += ["-r", f"{topic}:={topic.lstrip('/')}"]
     first_hop = "cmd_vel_in" if shielded else topics.cmd_vel.lstrip("/")
     shared += ["-r", f"{topics.cmd_vel_in}:={first_hop}"]

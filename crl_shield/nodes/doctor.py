@@ -18,9 +18,10 @@ from std_msgs.msg import String
 
 from crl_shield.decision import Finding
 from crl_shield.nodes import common
+from crl_shield.nodes.cloud_topic import CloudTopic
 from crl_shield.nodes.damage import message_class
 from crl_shield.nodes.downstream import Downstream
-from crl_shield.nodes.wiring import Link, full_name, graph_findings
+from crl_shield.nodes.wiring import SECTIONS, Link, full_name, graph_findings
 from crl_shield.robot import readers
 
 DISCOVERY = 5.0
@@ -205,7 +206,7 @@ class _Doctor(Node):
         heard: Heard = []
         reads: dict[str, Callable[[Any], Any]] = {
             "odom": readers.read_odometry,
-            "scan": lambda _: None,
+            **dict.fromkeys(("scan", "cloud", "range"), lambda _: None),
             "output": readers.read_command,
         }
 
@@ -214,7 +215,11 @@ class _Doctor(Node):
                 heard.append((now, reads[link.role](message)))
 
         # Two shields may disagree on a topic's type, and Fast DDS lets a process use only one.
-        if link.role in reads and self._types.setdefault(link.topic, link.type) == link.type:
+        if link.role not in reads or self._types.setdefault(link.topic, link.type) != link.type:
+            return heard
+        if link.role == "cloud":
+            CloudTopic(self, link.topic, keep, raw=True)
+        else:
             self.create_subscription(
                 message_class(link.type), link.topic, keep, common.LISTEN_TO_ALL
             )
@@ -244,8 +249,7 @@ def _check_rate(link: Link, heard: Heard) -> Iterator[Finding]:
         yield Finding(
             "slow_rate",
             f"{link.topic} arrives at {rate:.1f} Hz, and the profile says {link.rate:g} Hz",
-            "speed up its driver or the network, or "
-            f"`{'lidar' if link.role == 'scan' else 'odometry'}: {{rate: {rate:.1f}}}`",
+            f"speed up its driver or the network, or `{SECTIONS[link.role]}: {{rate: {rate:.1f}}}`",
         )
 
 

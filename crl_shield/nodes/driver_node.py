@@ -5,12 +5,11 @@ from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Odometry as OdometryMessage
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
-from sensor_msgs.msg import LaserScan
 
 from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.messages import Odometry, Scan
 from crl_shield.navigation.steering import follower
-from crl_shield.nodes import common
+from crl_shield.nodes import common, level_scans
 from crl_shield.nodes.controller import Controller
 from crl_shield.robot import readers
 from crl_shield.robot.profile import Profile, load_profile
@@ -26,13 +25,13 @@ class Reckless:
         self._scan: Scan | None = None
         self._odometry: Odometry | None = None
         self._output = node.create_publisher(TwistStamped, profile.topics.cmd_vel_in, common.SEND)
-        node.create_subscription(LaserScan, profile.lidar[0].topic, self._on_scan, common.LISTEN)
+        level_scans.follow(node, profile, level_scans.looking_out(profile)[0], self._on_scan)
         node.create_subscription(OdometryMessage, profile.topics.odom, self._on_odom, common.LISTEN)
         node.create_timer(0.2, lambda: None, clock=Clock(clock_type=ClockType.STEADY_TIME))
         node.create_timer(profile.shield.period, self._drive)
 
-    def _on_scan(self, message: LaserScan) -> None:
-        self._scan = readers.read_scan(message, 0)
+    def _on_scan(self, scan: Scan) -> None:
+        self._scan = scan
 
     def _on_odom(self, message: OdometryMessage) -> None:
         self._odometry = readers.read_odometry(message)

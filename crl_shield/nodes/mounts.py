@@ -1,4 +1,4 @@
-"""Where TF puts the lidars. Without `tf2_msgs` (the pip wheels), the profile's mounts stand."""
+"""Where TF puts the sensors. Without `tf2_msgs` (the pip wheels), the profile's mounts stand."""
 
 import time
 from collections.abc import Callable
@@ -11,19 +11,20 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from crl_shield.decision import Finding
 from crl_shield.nodes import common
 from crl_shield.robot.frames import FrameTree
-from crl_shield.robot.sensors import Mount
+from crl_shield.robot.profile import Profile
+from crl_shield.robot.sensors import AnyMount
 from crl_shield.support.errors import InputError
 
 WAIT, WAIT_FOR_PUBLISHER = 1.5, 10.0
-"""For so long after the start, a scan that TF does not place is held back: in any case, and while a
-publisher of static transforms has not been heard, in wall-clock s."""
+"""For so long after the start, a reading that TF does not place is held back: in any case, and
+while a publisher of static transforms has not been heard, in wall-clock s."""
 LISTEN_FOR = 10.0
 """Some drivers send a fixed mount on `tf`. That topic is busy, so it is followed this long, s."""
 STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def settling_time() -> float:
-    """For how long a new shield holds back scans if nobody publishes TF, in wall-clock s."""
+    """For how long a new shield holds back readings if nobody publishes TF, in wall-clock s."""
     return WAIT if find_spec("tf2_msgs") else 0.0
 
 
@@ -33,11 +34,14 @@ def tf_topics(node: Node) -> list[str]:
 
 
 class TfMounts:
-    """`placed` gets a lidar's index, its mount and its frame, whenever one of them changes."""
+    """`placed` gets an index into `profile.sensors`, a mount and a frame, whenever they change."""
 
-    def __init__(self, node: Node, placed: Callable[[int, Mount, str], None]) -> None:
+    def __init__(
+        self, node: Node, profile: Profile, placed: Callable[[int, AnyMount, str], None]
+    ) -> None:
         self._node, self._placed, self._started = node, placed, time.monotonic()
-        self._known: dict[int, tuple[str, str, Mount | None]] = {}
+        self._profile = profile
+        self._known: dict[int, tuple[str, str, AnyMount | None]] = {}
         self._errors: dict[int, str] = {}
         self._trees: list[FrameTree] = []
         self._static: list[Any] = []
@@ -51,7 +55,7 @@ class TfMounts:
     def _follow(self, topic: str) -> None:
         from tf2_msgs.msg import TFMessage
 
-        tree, static = FrameTree(), f"{topic}_static"
+        tree, static = FrameTree(self._profile.urdf), f"{topic}_static"
 
         def on_static(message: Any) -> None:
             self._unheard.discard(static)
@@ -76,38 +80,40 @@ class TfMounts:
         for subscription in self._static + self._dynamic:
             self._node.destroy_subscription(subscription)
 
-    def ready(self, lidar: int, frame: str) -> bool:
-        """Call it for each scan. False if the scan cannot be placed, or not yet."""
+    def ready(self, index: int, frame: str) -> bool:
+        """Call it for each reading. False if it cannot be placed, or not yet."""
         if not self._trees:
             return True
         elapsed = time.monotonic() - self._started
         while self._dynamic and elapsed > LISTEN_FOR:
             self._node.destroy_subscription(self._dynamic.pop())
-        known = self._known.get(lidar, ("", "", None))
+        known = self._known.get(index, ("", "", None))
         if frame and known[:2] != (frame, self.base_frame):
-            known = self._known[lidar] = frame, self.base_frame, self._find(lidar, frame, known[2])
-        if lidar in self._errors:
+            known = self._known[index] = frame, self.base_frame, self._find(index, frame, known[2])
+        if index in self._errors:
             return False
         expected = elapsed < WAIT_FOR_PUBLISHER and any(
             map(self._node.count_publishers, self._unheard)
         )
         return known[2] is not None or not (elapsed < WAIT or expected)
 
-    def _find(self, lidar: int, frame: str, before: Mount | None) -> Mount | None:
-        self._errors.pop(lidar, None)
+    def _find(self, index: int, frame: str, before: AnyMount | None) -> AnyMount | None:
+        self._errors.pop(index, None)
+        sensor = self._profile.sensors[index]
         try:
-            mount = next(filter(None, (t.mount(frame, self.base_frame) for t in self._trees)), None)
+            mounts = (tree.mount(sensor, frame, self.base_frame) for tree in self._trees)
+            mount = next(filter(None, mounts), None)
         except InputError as error:
-            self._errors[lidar] = str(error)
+            self._errors[index] = str(error)
             return None
         if mount and not (before and mount.close_to(before)):
-            self._placed(lidar, mount, frame)
+            self._placed(index, mount, frame)
             return mount
         return before
 
     def findings(self) -> list[Finding]:
-        fix = "correct the transform; a planar lidar must be level, and on the robot"
+        fix = "correct the transform; a sensor must be on the robot, and a planar lidar level"
         return [
-            Finding("bad_mount", f"{error}: its scans are not used", fix)
+            Finding("bad_mount", f"{error}: its readings are not used", fix)
             for error in self._errors.values()
         ]

@@ -1,6 +1,7 @@
 """The recorder. It never decodes a message, but for those that may report damage."""
 
 import time
+from collections.abc import Container
 from dataclasses import astuple
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from rclpy.serialization import deserialize_message
 from crl_shield.bags.writer import BagWriter
 from crl_shield.nodes import common, definitions
 from crl_shield.nodes.damage import DamageRule, message_class
+from crl_shield.nodes.wiring import full_name
 from crl_shield.robot.profile import load_profile
 from crl_shield.support.errors import InputError, ShieldError
 from crl_shield.support.parameters import RecordParameters
@@ -21,14 +23,15 @@ from crl_shield.support.paths import user_path
 
 USUAL = {
     "Bool", "Clock", "DiagnosticArray", "Int32", "LaserScan", "OccupancyGrid", "Odometry", "Path",
-    "PolygonStamped", "PoseStamped", "PoseWithCovarianceStamped", "String", "TFMessage", "Twist",
-    "TwistStamped",
+    "PolygonStamped", "PoseStamped", "PoseWithCovarianceStamped", "Range", "String", "TFMessage",
+    "Twist", "TwistStamped",
 }  # fmt: skip
 SHARED = {"/clock", "/diagnostics", "/tf", "/tf_static"}
 """Recorded although they lie outside the recorder's namespace."""
 COLLECT, DISCOVER, FLUSH = 0.01, 0.05, 0.4
 """Wall-clock seconds."""
-QUEUE = 20_000
+CLOUD = "sensor_msgs/msg/PointCloud2"
+QUEUE, QUEUE_OF_CLOUDS = 20_000, 30
 """Messages of a topic that can wait for a slow disk."""
 Taken = tuple[int, str, bytes, int]
 """When a message was received, its topic, its data, and when it was sent."""
@@ -55,7 +58,7 @@ class RecordNode(Node):
         self._settings = settings = settings or common.declare(self, RecordParameters)
         profile, resolve = load_profile(settings.robot), self.resolve_topic_name
         self._rules = [DamageRule(source) for source in profile.damage]
-        sensors = [each.topic for each in profile.lidar] + [each.topic for each in profile.damage]
+        sensors = [each.topic for each in profile.sensors] + [each.topic for each in profile.damage]
         self._own = SHARED | {*map(resolve, (*astuple(profile.topics), *sensors))}
         self._named = {
             self.resolve_topic_name(name) for name in settings.topics.replace(",", " ").split()
@@ -71,12 +74,20 @@ class RecordNode(Node):
 
     def _discover(self) -> None:
         space = self.get_namespace().rstrip("/") + "/"
-        for topic, (kind, *_) in self.get_topic_names_and_types():
+        topics = dict(self.get_topic_names_and_types())
+        for topic, (kind, *_) in topics.items():
             damage = next((rule for rule in self._rules if rule.hears(topic, kind)), None)
             usual = kind.split("/")[-1] in USUAL or damage or topic.endswith("/journal")
+            usual = usual or (kind == CLOUD and self._is_sensor(topic, topics))
             mine = (topic.startswith(space) or topic in self._own) and (usual or self._settings.all)
             if (mine or topic in self._named) and topic not in self._refused:
                 self._tap(topic, kind, damage)
+
+    def _is_sensor(self, cloud: str, topics: Container[str]) -> bool:
+        """Clouds are large, so only those count that the profile names or that a shield uses."""
+        listeners = self.get_subscriptions_info_by_topic(cloud)
+        names = (full_name(each.node_namespace, each.node_name) for each in listeners)
+        return cloud in self._own or any(f"{name}/wiring" in topics for name in names)
 
     def _tap(self, topic: str, kind: str, damage: DamageRule | None) -> None:
         """Ask for no more than every publisher offers, or some would not be heard."""
@@ -103,7 +114,8 @@ class RecordNode(Node):
         else:
             digest, qos = definitions.type_hash(publishers[0]), [*map(definitions.offer, offers)]
             self.writer.add_topic(topic, kind, definition, qos, digest)
-        wanted = QoSProfile(depth=QUEUE, reliability=reliability, durability=durability)
+        depth = QUEUE_OF_CLOUDS if kind == CLOUD else QUEUE
+        wanted = QoSProfile(depth=depth, reliability=reliability, durability=durability)
         subscription = self.create_subscription(
             message, topic, lambda _: None, wanted, callback_group=self._group, raw=True
         )
@@ -154,6 +166,9 @@ class RecordNode(Node):
         self.writer.close()
         for topic in sorted(self._named - self._taps.keys()):
             self.get_logger().warning(f"nothing was published on {topic}")
+        for topic, kinds in self.get_topic_names_and_types():
+            if CLOUD in kinds and topic not in self._taps and self.count_publishers(topic):
+                self.get_logger().info(f"{topic} was left out: it is not among the robot's clouds")
 
 
 def main() -> int:

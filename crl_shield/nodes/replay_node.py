@@ -15,11 +15,10 @@ from nav_msgs.msg import Odometry
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock as ClockMessage
-from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool, String
 
 from crl_shield.bags.bag import Bag
-from crl_shield.bags.calls import from_topics
+from crl_shield.bags.calls import READINGS, from_topics
 from crl_shield.bags.replay import NAMESPACE, sources_for, staged
 from crl_shield.nodes import common
 from crl_shield.nodes.mounts import settling_time
@@ -49,8 +48,8 @@ class ReplayNode(Node):
             return common.publisher(self, kind, topic, common.LISTEN_TO_ALL)
 
         self._clock, self._odom = output(ClockMessage, "clock"), output(Odometry, "odom")
-        self._scans = [
-            output(LaserScan, lidar.topic) for lidar in staged(self._sources.profile).lidar
+        self._sensors = [
+            common.sensor_publisher(self, each) for each in staged(self._sources.profile).sensors
         ]
         self._command, self._damage = output(TwistStamped, "cmd_vel_in"), output(Bool, "damage")
         self._footprint = common.publisher(self, PolygonStamped, "footprint", common.LATCHED)
@@ -76,7 +75,7 @@ class ReplayNode(Node):
     def _wait_for_shield(self, start: float) -> Iterator[None]:
         """Its clock creeps up to the start, or it would take it for paused."""
         began, connected, settling = time.monotonic(), math.inf, max(settling_time(), 0.5)
-        inputs = self._clock, self._odom, self._command, *self._scans
+        inputs = self._clock, self._odom, self._command, *self._sensors
         while (waited := time.monotonic() - began) < connected + settling:
             if waited > PATIENCE:
                 raise ShieldError(f"no shield listens in {self.get_namespace()}")
@@ -109,8 +108,9 @@ class ReplayNode(Node):
             message = Odometry(child_frame_id="base_link")
             message.header.frame_id = "odom"
             self._odom.publish(common.write_odometry(values[0], message))
-        elif method == "scan":
-            self._scans[values[0].lidar].publish(common.write_scan(values[0]))
+        elif method in READINGS:
+            index = self._sources.profile.place_of(values[0])
+            self._sensors[index].publish(common.write_reading(values[0]))
         elif method == "footprint":
             self._footprint.publish(common.write_footprint(*values))
         elif method == "damage":

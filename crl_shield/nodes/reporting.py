@@ -16,7 +16,7 @@ from crl_shield.messages import Command, place
 from crl_shield.nodes.common import LATCHED, SEND, publisher, set_stamp
 from crl_shield.nodes.damage import DamageRule
 from crl_shield.nodes.emergency_stop import EmergencyStop
-from crl_shield.nodes.wiring import Link, full_name, graph_findings
+from crl_shield.nodes.wiring import SECTIONS, Link, full_name, graph_findings
 from crl_shield.safety import convex
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class Reporter:
             "bumps": status.bumps,
             "suspects": sum(not suspect.kept for suspect in shield.evidence.suspects),
         }
-        sensors = [link for link in self._links if link.role in ("odom", "scan")]
+        sensors = [link for link in self._links if link.role in SECTIONS]
         for link, skew in zip(sensors, status.skews, strict=True):
             values[f"skew_s {link.topic}"] = round(skew, 3)
         for rule in rules:

@@ -1,14 +1,17 @@
-"""What tells the shield node about the robot: odometry, scans, TF and the footprint."""
+"""What tells the shield node about the robot: odometry, sensors, TF and the footprint."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from geometry_msgs.msg import PolygonStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
-from sensor_msgs.msg import LaserScan
+from sensor_msgs.msg import LaserScan, PointCloud2, Range
 
+from crl_shield.decision import Finding
+from crl_shield.nodes.cloud_intake import CloudIntake
 from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL
 from crl_shield.nodes.map_frame import MapFrame
 from crl_shield.nodes.mounts import TfMounts
@@ -19,10 +22,11 @@ if TYPE_CHECKING:
     from crl_shield.shield.core import Shield
 
 
-class SensorTopics:
+class SensorTopics(ExitStack):
     """Args:
     call: calls a method of the shield by its name, now, with the other arguments.
     listen: subscribes to (type, topic, callback, QoS), and returns the topic's full name.
+    guarded: wraps a callback as `listen` does, so that an error in it stops the robot.
     wake_learner: called when odometry has left the shield something to learn.
     """
 
@@ -32,10 +36,12 @@ class SensorTopics:
         shield: "Shield",
         call: Callable[..., Any],
         listen: Callable[[Any, str, Callable[[Any], None], Any], str],
+        guarded: Callable[[Callable[..., None]], Callable[..., None]],
         wake_learner: Callable[[], None],
     ) -> None:
+        super().__init__()
         self._shield, self._call, self._wake_learner = shield, call, wake_learner
-        self.mounts = TfMounts(node, partial(call, "mount"))
+        self.mounts = self.enter_context(TfMounts(node, shield.profile, partial(call, "mount")))
         self._map = MapFrame(node, listen, partial(call, "localise"))
         self.odom_frame = "odom"
         self._early_footprint: PolygonStamped | None = None
@@ -46,8 +52,28 @@ class SensorTopics:
         for index, lidar in enumerate(profile.lidar):
             topic = listen(LaserScan, lidar.topic, partial(self._on_scan, index), LISTEN)
             self.links.append(Link("scan", topic, type_name(LaserScan), lidar.rate))
+        self._clouds: list[CloudIntake] = []
+        for index, cloud in enumerate(profile.cloud):
+            intake = CloudIntake(
+                node,
+                cloud,
+                index,
+                partial(self.mounts.ready, profile.sensors.index(cloud)),
+                lambda whole: shield.reduce(node.get_clock().now().nanoseconds * 1e-9, whole),
+                partial(call, "rays"),
+                guarded,
+            )
+            self.callback(intake.close)
+            self._clouds.append(intake)
+            self.links.append(Link("cloud", intake.topic.name, type_name(PointCloud2), cloud.rate))
+        for index, beam in enumerate(profile.range):
+            topic = listen(Range, beam.topic, partial(self._on_range, index), LISTEN)
+            self.links.append(Link("range", topic, type_name(Range), beam.rate))
         for qos in (LISTEN_TO_ALL, LATCHED):  # the second hears what was sent before we started
             listen(PolygonStamped, profile.topics.footprint, self._on_footprint, qos)
+
+    def findings(self) -> list[Finding]:
+        return self.mounts.findings() + [f for intake in self._clouds for f in intake.findings()]
 
     def _on_odometry(self, message: Odometry) -> None:
         self._call("odometry", readers.read_odometry(message))
@@ -65,6 +91,11 @@ class SensorTopics:
     def _on_scan(self, lidar: int, message: LaserScan) -> None:
         if self.mounts.ready(lidar, message.header.frame_id):
             self._call("scan", readers.read_scan(message, lidar))
+
+    def _on_range(self, sensor: int, message: Range) -> None:
+        reading = readers.read_range(message, sensor)
+        if self.mounts.ready(self._shield.profile.place_of(reading), reading.frame):
+            self._call("range", reading)
 
     def _on_footprint(self, message: PolygonStamped) -> None:
         """Odometry names the frames, so one that comes first has to wait for it."""

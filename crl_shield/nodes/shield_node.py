@@ -161,8 +161,11 @@ class ShieldNode(LifecycleNode):
 
         self._learner = LearningThread(self, self._store, self._journal.restate)
         # Sensors first: of messages that arrive together, the executor takes them in this order.
-        self._sensors = SensorTopics(self, self._shield, call, self._listen, self._learner.wake.set)
-        self._configured.enter_context(self._sensors.mounts)
+        self._sensors = self._configured.enter_context(
+            SensorTopics(
+                self, self._shield, call, self._listen, self._guarded, self._learner.wake.set
+            )
+        )
         links = self._sensors.links + [
             listen("damage", rule.message_type, rule.source.topic, on_damage(rule), LISTEN_TO_ALL)
             for rule in self._rules
@@ -245,7 +248,7 @@ class ShieldNode(LifecycleNode):
         return response
 
     def _survey(self, _: None) -> None:
-        parts = self._shield, self._sensors.mounts, self._stop, self._guard
+        parts = self._shield, self._sensors, self._stop, self._guard
         self._reporter.findings([found for part in parts if part for found in part.findings()])
 
     def _on_damage(self) -> None:

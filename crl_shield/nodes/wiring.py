@@ -8,12 +8,15 @@ from rclpy.qos import DurabilityPolicy
 from crl_shield.decision import Finding
 from crl_shield.nodes.common import has_found_us
 
+SECTIONS = {"odom": "odometry", "scan": "lidar", "cloud": "cloud", "range": "range"}
+"""The roles of sensors, and their keys in a profile."""
+
 
 class Link(NamedTuple):
     """One of the shield's topics. The node publishes the list on `~/wiring`, for `doctor`."""
 
     role: str
-    """`command`, `output`, `scan`, `odom` or `damage`."""
+    """`command`, `output`, `damage`, or one of SECTIONS."""
     topic: str
     type: str
     rate: float = 0.0

@@ -1,14 +1,16 @@
 """The points in a `PointCloud2`, and their times. The message may be rclpy's or a bag's."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from crl_shield.messages import MAX_POINTS, Cloud
 from crl_shield.support.errors import InputError
 
-MAX_POINTS = 4_000_000
 DATATYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"), start=1))
 """By `PointField.datatype`."""
+FLOAT32 = 7
 TIME_FIELDS = "time", "t", "timestamp", "time_stamp", "offset_time"
 LONGEST_SWEEP = 1.0
 """A point's time that is farther than this from the others is not believed, s."""
@@ -80,8 +82,26 @@ def _column(message: Any, field: Any) -> np.ndarray:
     return column[0] if rows == 1 else column
 
 
-def packed(points: np.ndarray, times: np.ndarray | None) -> tuple[tuple[str, ...], np.ndarray]:
-    """The names of FLOAT32 fields, and their values for a message: (rows, columns, fields)."""
-    values = points if times is None else np.concatenate([points, times[..., None]], axis=-1)
-    values = np.ascontiguousarray(values if values.ndim == 3 else values[None], "<f4")
-    return ("x", "y", "z", "time")[: values.shape[2]], values
+def cloud_fields(cloud: Cloud, field: Callable[..., Any]) -> dict[str, Any]:
+    """Of a message that is read as `cloud`, but for its header. `field` makes a `PointField`."""
+    points, times = cloud.points, cloud.times
+    if points.ndim not in (2, 3) or points.shape[-1] != 3:
+        values = np.empty((1, 1, 0))
+    elif points.size // 3 > MAX_POINTS:  # refused by its shape alone
+        values = np.empty((1, MAX_POINTS + 1, 0))
+    else:
+        values = points if times is None else np.concatenate([points, times[..., None]], axis=-1)
+    rows, columns, count = (1, *values.shape)[-3:]
+    return {
+        "height": rows,
+        "width": columns,
+        "fields": [
+            field(name=name, offset=4 * i, datatype=FLOAT32, count=1)
+            for i, name in enumerate(("x", "y", "z", "time")[:count])
+        ],
+        "is_bigendian": False,
+        "point_step": 4 * count,
+        "row_step": 4 * count * columns,
+        "data": np.ascontiguousarray(values, "<f4").reshape(-1).view(np.uint8),
+        "is_dense": False,
+    }

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from crl_shield.decision import Finding
 from crl_shield.messages import Cloud, Odometry, Pose, Range, Scan
 from crl_shield.robot.point_clouds import points_of, times_of
 from crl_shield.robot.profile import DamageSource
 from crl_shield.robot.sensors import same_frame
+from crl_shield.support.errors import InputError
 
 
 def read_command(message: Any) -> tuple[float, float]:
@@ -55,6 +57,16 @@ def read_cloud(message: Any, sensor: int) -> Cloud:
     """Raises InputError, with the cause, if the message's layout makes no sense."""
     stamp, frame = seconds(message.header.stamp), message.header.frame_id
     return Cloud(points_of(message), stamp, sensor, frame, times_of(message, stamp))
+
+
+def read_any_cloud(message: Any, sensor: int, topic: str) -> tuple[Cloud, Finding | None]:
+    """One that cannot be read becomes a cloud that stops the shield, and a finding."""
+    try:
+        return read_cloud(message, sensor), None
+    except InputError as error:
+        cloud = Cloud(np.empty(0), seconds(message.header.stamp), sensor, message.header.frame_id)
+        fix = "have its driver send x, y and z as floats in metres, or name another topic"
+        return cloud, Finding("unreadable_cloud", f"{topic} cannot be read: {error}", fix)
 
 
 def read_range(message: Any, sensor: int) -> Range:

@@ -95,3 +95,5 @@ class ReplayParameters(RobotParameters):
     scan: str = setting("the bag's scan topic, or one per lidar; by default, found by type", "")
     odom: str = setting("its odometry topic", "")
     commands: str = setting("its command topic", "")
+    cloud: str = setting("its point cloud topic, or one per sensor", "")
+    range: str = setting("its range topic, or one per sensor", "")

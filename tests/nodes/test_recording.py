@@ -27,6 +27,7 @@ from crl_shield.robot.profile import load_profile
 from crl_shield.sim.loop import drive
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
+from crl_shield.support.errors import InputError
 
 COMMAND = [sys.executable, "-m", "crl_shield"]
 
@@ -36,6 +37,16 @@ def messages(path, ending):
         (topic,) = (name for name in bag.topics if name.endswith(ending))
         decode = bag.decoder(topic)
         return [decode(data).data for *_, data in bag.records([topic])], bag.problems
+
+
+def has_all(path, *endings):
+    """Whether a recording has begun on these topics. Each publisher finds it in its own time."""
+    try:
+        with Bag(path) as bag:
+            heard = {topic for _, topic, _ in bag.records()}
+    except InputError:
+        return False
+    return all(any(topic.endswith(ending) for topic in heard) for ending in endings)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +74,7 @@ def test_the_audit_of_a_recording_begun_midway_reproduces_every_decision(tmp_pat
         peer.wait(lambda: len(live) > 40 and live[-1]["sent"][0] > 0.3)
         words = ["record", "-o", tmp_path / "bag", "--namespace", peer.namespace, "--json"]
         with subprocess.Popen([*COMMAND, *words], stdout=subprocess.PIPE) as recorder:
-            peer.wait(lambda: peer.node.count_subscribers(f"{peer.namespace}/shield_node/journal"))
+            peer.wait(lambda: peer.spin(0.3) or has_all(tmp_path / "bag", "/journal", "/odom"))
             peer.spin(2)
             for pressed in True, False:
                 peer.wait(

@@ -48,7 +48,8 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("--json", action="store_true", help="print one JSON object on stdout")
         return sub
 
-    worlds = "room, corridor, posts, mixed, crowd, or a map's YAML file"
+    every = "all (mixed and crowd; with a cloud sensor also overhangs and drops)"
+    worlds = "room, corridor, posts, mixed, crowd, overhangs, drops, ramps, or a map's YAML file"
     sub = command(
         "demo", "the same drive without the shield and with it", "--robot", "--barrier", "--seed"
     )
@@ -90,7 +91,7 @@ def parser() -> argparse.ArgumentParser:
     )
     sub.epilog = "With a neural or a tabular --barrier, ROBOT is a Gymnasium id, or MODULE:ID."
     sub.add_argument("--episodes", type=_bounded(int, 1, 10**6), default=3000, help="of 10 s each")
-    sub.add_argument("--world", default="all", help=f"all (mixed and crowd), {worlds}")
+    sub.add_argument("--world", default="all", help=f"{every}, {worlds}")
     sub.add_argument("--faults", default="all", help="of the sensors: all, none, or some by name")
     sub.add_argument(
         "--empty-barrier", action="store_true", help="a control: this must find damage"

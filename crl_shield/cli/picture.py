@@ -38,7 +38,7 @@ def _panels(world: World, drives: dict[str, Drive], border: float) -> tuple[Figu
     panels = [*figure.subplots(1, 2)]
     for axes in panels:
         axes.add_collection(
-            PatchCollection([_patch(*o[:6]) for o in world.obstacles], color="0.55")
+            PatchCollection([_patch(*o[:6]) for o in world.plan(ground=False)], color="0.55")
         )
         axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect=1, xticks=[], yticks=[])
     return figure, panels

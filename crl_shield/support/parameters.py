@@ -34,7 +34,9 @@ class ShieldParameters(RobotParameters):
 @dataclass(frozen=True)
 class SimParameters(RobotParameters):
     world: str = setting(
-        "`room`, `corridor`, `posts`, `mixed`, `crowd`, or a map's YAML file", "room"
+        "`room`, `corridor`, `posts`, `mixed`, `crowd`, `overhangs`, `drops`, `ramps`, "
+        "or a map's YAML file",
+        "room",
     )
     seed: int = setting("decides the world, the conditions and the noise", 0, bounds=(0, 2**53))
     start: str = setting("`x, y, yaw` in the world; by default, at random", "")

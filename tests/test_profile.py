@@ -14,7 +14,14 @@ TEXT = profile_path("jackal").read_text().replace("../../sim/urdf/jackal.urdf", 
 
 
 def test_every_built_in_robot_has_a_barrier_that_fits():
-    assert built_in_robots() == ["jackal", "jackal_front_lidar", "turtlebot3_burger", "turtlebot4"]
+    assert built_in_robots() == [
+        "jackal",
+        "jackal_3d",
+        "jackal_front_lidar",
+        "turtlebot3_burger",
+        "turtlebot4",
+        "turtlebot4_depth",
+    ]
     for robot in built_in_robots():
         assert Shield(robot).barrier.robot["name"] == robot
 

@@ -24,6 +24,8 @@ from crl_shield.sensing.views import BLIND, NO_RETURN, SHADED, SILENT, View, run
 
 CLEAR = 1000.0
 """The range that stands for a bearing where rays have passed, and met nothing in the way, m."""
+SPARE = 0.2
+"""The most that is kept from a drop, m."""
 FOOT = 0.25
 """A ledge this near to a walker's legs is their foot, and goes with them, m."""
 _ALL_ROUND = np.arange(BEARINGS)
@@ -131,7 +133,8 @@ class CloudTracker(Tracker):
         self.points, forgotten, specks = update(self.points, UPRIGHT, self.view)
         for layer, ledges in enumerate(self.ledges, LEDGES):
             if len(ledges.points) or views.nearest_return(things[layer, RANGE], 0.0) < look.horizon:
-                points, _, _ = update(ledges.points, layer, ledges.view)
+                points, _, more = update(ledges.points, layer, ledges.view)
+                specks += more
                 for x, y, radius in self.people.walkers().tolist():
                     points = points[np.hypot(points[:, 0] - x, points[:, 1] - y) > radius + FOOT]
                 ledges.points = points
@@ -157,6 +160,7 @@ class CloudTracker(Tracker):
     def map_floor(self, floor: Floor, base: Pose, body: np.ndarray, variance: float) -> None:
         """Add the floor in the last cloud, which was taken with the base frame at `base`."""
         sensor, nearest = self.view[1:], self.nearest_floor
+        floor.spare = max(floor.spare, min(self.profile.step * self.blind / self.mount.z, SPARE))
         floor.take(self.stretches, sensor, variance)
         landed = nearest[::EVERY]
         if (np.abs(landed[:, 1]) > self.profile.step).any():

@@ -26,6 +26,10 @@ from crl_shield.sensing.rays import BEARINGS
 
 UNSEEN, DOUBTED, DROP, FLOOR = range(4)
 """A cell that is DOUBTED has been looked at, and has not shown floor."""
+JOINS = 1.5
+"""A stretch that does not go on from the one before must have floor so many cells before it."""
+AMID = 7
+"""With so much floor in its block of nine, a cell lies amid floor, and not on its edge."""
 _BECOMES = np.array(
     [
         {
@@ -44,6 +48,10 @@ _BECOMES = np.array(
 
 @dataclass
 class Floor(CellMap):
+    spare: float = 0.0
+    """Kept from a drop, m. A ray that cuts its corner lands on the far side, less than a step
+    down, so the corner's tip passes for floor."""
+
     def stand(self, base: Pose, body: np.ndarray, margin: float, variance: float) -> None:
         """The robot stands on floor, and is taken to start with floor in its margin."""
         starting = self.corner is None
@@ -65,20 +73,26 @@ class Floor(CellMap):
     def edge(self, base: Pose, horizon: float, variance: float, solid: np.ndarray) -> np.ndarray:
         """The hazards where the floor ends, unless it ends at one of the hazards `solid`."""
         window = min(math.ceil(horizon / self.cell), WINDOW)
-        return _edge(self.cells(variance), base, window, solid)
+        return _edge(self.cells(variance), base, window, solid, self.spare)
 
 
 @njit(cache=True)
 def _mark(grid: Cells, stretches: np.ndarray, sensor: Pose, becomes: np.ndarray) -> None:
     states, variances, left, bottom, cell, variance = grid
     x, y = sensor[0] / cell - left + 0.5, sensor[1] / cell - bottom + 0.5
-    bearing, cos, sin = -1.0, 0.0, 0.0
+    bearing, cos, sin, reached = -1.0, 0.0, 0.0, 0.0
     for n in range(len(stretches)):
         if stretches[n, 0] != bearing:
-            bearing = stretches[n, 0]
+            bearing, reached = stretches[n, 0], 0.0
             angle = sensor[2] + bearing * math.tau / BEARINGS
             cos, sin = math.cos(angle), math.sin(angle)
         near, far, what = stretches[n, 1] / cell, stretches[n, 2] / cell, int(stretches[n, 3])
+        if what <= Stretch.ASSUMED.value:
+            # Floor grows only out of floor. A level at the foot of a drop must not join up with it.
+            i, j = int(x + (near - JOINS) * cos), int(y + (near - JOINS) * sin)
+            if near != reached and _floor_around(states, i, j) < AMID:
+                continue
+            reached = far
         for step in range(math.ceil(far - near) + 1):
             r = min(near + step, far)
             i, j = np.uint32(np.int32(x + r * cos)), np.uint32(np.int32(y + r * sin))
@@ -90,8 +104,19 @@ def _mark(grid: Cells, stretches: np.ndarray, sensor: Pose, becomes: np.ndarray)
                     variances[i, j] = variance
 
 
+@njit(cache=True, inline="always")
+def _floor_around(states: np.ndarray, i: int, j: int) -> int:
+    """Of a cell and the eight round it, the number that are floor."""
+    count = 0
+    if 0 < min(i, j) <= max(i, j) < SIZE - 1:
+        for a in range(i - 1, i + 2):
+            for b in range(j - 1, j + 2):
+                count += states[a, b] == FLOOR
+    return count
+
+
 @njit(cache=True)
-def _edge(grid: Cells, base: Pose, window: int, solid: np.ndarray) -> np.ndarray:
+def _edge(grid: Cells, base: Pose, window: int, solid: np.ndarray, spare: float) -> np.ndarray:
     """A hazard covers each floor cell that borders on any other, since the edge may lie in it."""
     states, variances, left, bottom, cell, variance = grid
     centre = round(base[0] / cell) - left, round(base[1] / cell) - bottom
@@ -105,17 +130,19 @@ def _edge(grid: Cells, base: Pose, window: int, solid: np.ndarray) -> np.ndarray
                 continue
             worst = -1
             for di, dj in SIDES:
-                state = states[i + di, j + dj]
-                if state == DROP or not (
-                    state == FLOOR or any_around(struck, i + di + off_x, j + dj + off_y)
-                ):
-                    worst = max(worst, int(state))
+                a, b = i + di, j + dj
+                ends = states[a, b] != FLOOR and not any_around(struck, a + off_x, b + off_y)
+                if states[a, b] == DROP or (ends and _floor_around(states, a, b) < AMID):
+                    worst = max(worst, int(states[a, b]))
             if worst >= 0:
                 found.append((i, j, worst))
     rows = np.zeros((len(found), hazards.COLUMNS))
     for n, (i, j, worst) in enumerate(found):
         drift = min(3 * math.sqrt(max(variance - variances[i, j], 0.0)), MAX_DRIFT)
         rows[n, hazards.X], rows[n, hazards.Y] = (left + i) * cell, (bottom + j) * cell
-        rows[n, hazards.RADIUS], rows[n, hazards.PADDED] = cell / 2 + drift, 1
+        rows[n, hazards.RADIUS], rows[n, hazards.PADDED] = (
+            cell / 2 + drift + spare * (worst != UNSEEN),
+            1,
+        )
         rows[n, hazards.KIND] = Kind.UNSEEN.value if worst == UNSEEN else Kind.DROP.value
     return rows

@@ -43,6 +43,8 @@ DENSE, WIDEST, WIDEST_SWEPT = 0.2, 0.5, 0.7
 where one ray has landed in successive clouds, m."""
 LOWEST = 1.35
 """A ray that meets level floor within this multiple of the blind range is a bearing's lowest."""
+UNEVEN = 0.025
+"""Real floor may bend by this slope across the range that is too near for the sensor."""
 BASELINE = 0.08
 """A shorter gap has no slope to speak of, m."""
 
@@ -74,12 +76,18 @@ def _slope(samples: np.ndarray, a: int, b: int) -> float:
 
 
 @njit(cache=True, inline="always", error_model="numpy")
-def _in_line(samples: np.ndarray, i: int, beside: int, count: int, step: float) -> bool:
-    """Whether the gap that ends at sample i has the slope of the one that ends at `beside`."""
-    if not 0 < beside < count or samples[beside, WHAT] or samples[beside - 1, WHAT]:
-        return False
-    slope = _slope(samples, beside - 1, beside)
+def _in_line(samples: np.ndarray, i: int, way: int, count: int, step: float) -> bool:
+    """Whether the gap that ends at sample i has the slope of the floor before (−1) or after (1) it.
+
+    That floor must be half as long as the gap, or its slope would be mostly noise.
+    """
     length = samples[i, RANGE] - samples[i - 1, RANGE]
+    start = end = i if way > 0 else i - 1
+    while not way * (samples[end, RANGE] - samples[start, RANGE]) >= max(length / 2, BASELINE):
+        end += way
+        if not 0 <= end < count or samples[end, WHAT] != Sample.FLOOR.value:
+            return False
+    slope = _slope(samples, min(start, end), max(start, end))
     return abs(slope) <= STEEPEST and abs(_slope(samples, i - 1, i) - slope) * length <= step
 
 
@@ -104,9 +112,10 @@ def judge(
             break
         length, dips = far - near, z < before - step
         if samples[i, WHAT] == Sample.FLOOR.value:
-            smooth = abs(z - before) <= step
-            smooth |= _in_line(samples, i, i - 1, count, step) or _in_line(
-                samples, i, i + 1, count, step
+            smooth = (
+                abs(z - before) <= step
+                or _in_line(samples, i, -1, count, step)
+                or _in_line(samples, i, 1, count, step + UNEVEN * length * (i == 1))
             )
         else:
             trend = min(_slope(samples, i - 2, i - 1), 0.0) if i > 1 else 0.0
@@ -126,7 +135,9 @@ def judge(
             at = _add(stretches, at, bearing, max(near, blind), min(far, farthest), Stretch.DOUBTED)
         rises = i + 1 < count and samples[i + 1, WHAT] != Sample.THING.value
         hole = dips and rises and samples[i + 1, HEIGHT] > z + step
-        if not smooth and dips and (hole or samples[i, WHAT] == Sample.BELOW.value):
+        hole |= dips and samples[i, WHAT] == Sample.BELOW.value
+        # Only a hole that may have been bridged needs taking back. A long gap may be a crest.
+        if hole and not smooth and far - max(near, blind) <= 2 * WIDEST:
             through = max(far * (height - before + step / 2) / (height - z), near)
             at = _add(stretches, at, bearing, through, min(far, farthest), Stretch.DROP)
     if samples[count - 1, WHAT] != Sample.THING.value:
@@ -158,8 +169,7 @@ def swept(
         trail[2, RANGE], trail[2, HEIGHT] = nearest[k * every, 0], nearest[k * every, 1]
         for i in (1, 2):
             near, far = trail[i - 1, RANGE], trail[i, RANGE]
-            sloped = trail[3 - i, RANGE] - trail[2 - i, RANGE] >= BASELINE
-            if sloped and 0 < far - near <= WIDEST_SWEPT and _in_line(trail, i, 3 - i, 3, step):
+            if 0 < far - near <= WIDEST_SWEPT and _in_line(trail, i, 3 - 2 * i, 3, step):
                 far = min(far, sight[k * every])
                 count = _add(stretches, count, k * every, near, far, Stretch.BRIDGED)
     return stretches[:count]

@@ -16,6 +16,8 @@ from crl_shield.sensing.views import Plain, direction
 SAME_RAY, BESIDE = 0.003, 0.015
 """A ray goes through a thin thing if it passes within the first; or within the second, with rays
 that pass above and below it too, m."""
+PITCH = 0.03
+"""The robot may pitch by so many rad. Its outermost rays may then pass by what they seem to hit."""
 PATIENCE = 1.0
 """Rays that are farther apart than a thin thing is thick refute it only after so many seconds."""
 
@@ -37,13 +39,13 @@ def overlooked(
         dx, dy = points[i, surfaces.X] - x, points[i, surfaces.Y] - y
         k, r = round(direction(dx, dy, first, BEARINGS)) % BEARINGS, math.sqrt(dx * dx + dy * dy)
         low, high = points[i, surfaces.LOW], points[i, surfaces.HIGH]
-        met = things[relief.RANGE, k] < r + tolerance
-        if (
-            met
-            and things[relief.LOW, k] - 2 * BESIDE < high
-            and low < things[relief.HIGH, k] + 2 * BESIDE
-        ):
+        # A ray that slides back over a box's top must not take the box's edge along.
+        lowest, highest = things[relief.LOW, k], things[relief.HIGH, k]
+        upright = min(high - low, highest - lowest) >= relief.TALL
+        met = things[relief.RANGE, k] < r + tolerance * upright
+        if met and lowest - 2 * BESIDE < high and low < highest + 2 * BESIDE:
             continue
+        sway = (BESIDE + PITCH * r) * (not points[i, surfaces.THIN])
         through, blocked, below, above = False, False, np.inf, np.inf
         for j in range(starts[k], starts[k + 1]):
             z, passes = height + (heights[j] - height) * r / ranges[j], ranges[j] > r + tolerance
@@ -53,7 +55,10 @@ def overlooked(
                 above = z - high if passes else np.inf
                 break
             else:
-                through |= passes
+                grazes = (j == starts[k] and z > high - sway) or (
+                    j == starts[k + 1] - 1 and z < low + sway
+                )
+                through |= passes and not grazes
                 blocked |= not passes and low + BESIDE < z
         waited = time > points[i, surfaces.TIME] + PATIENCE
         beside = (

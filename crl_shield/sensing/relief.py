@@ -128,9 +128,12 @@ def _walk(
         end, low, high = first + 1, z[first], z[first]
         while end < size and abs(r[end] - r[first]) < tolerance + LEAN * max(z[end] - z[first], 0):
             low, high, end = min(low, z[end]), max(high, z[end]), end + 1
-        face, near = high - low > at.step, np.inf
-        for i in range(first, end):
-            if not face or z[i] > low + at.step / 2:  # the floor at its foot is no part of it
+        face, near = high - low > at.step, r[first]
+        ground = floor_profile.height_at(samples, found, near) if face else 0.0
+        for i in range(first + 1, end):
+            if face and z[i - 1] < low + at.step / 2:  # the floor at its foot is no part of it
+                near = r[i]
+            elif z[i] < ground + tops[-1] + at.clearance:
                 near = min(near, r[i])
         joined &= not (first and _skips(r[first - 1], z[first - 1], r[first], z[first], at.z))
         hangs, what = farthest > near + tolerance, Sample.THING

@@ -49,7 +49,7 @@ def classified(points: np.ndarray, mount: Mount3D) -> tuple[np.ndarray, floor.Fl
         )
     mapped = floor.Floor(0.056)
     mapped.stand(ORIGIN, body[0], 0.04, 0.0)
-    mapped.take(stretches, ORIGIN, 0.0)
+    mapped.take(stretches, np.full(rays.BEARINGS, np.inf), ORIGIN, 0.0)
     return things[:, relief.RANGE].min(axis=0), mapped
 
 

@@ -11,11 +11,10 @@ from crl_shield.decision import Reason
 from crl_shield.messages import MAX_POINTS, Pose, Rays, place, seen_from
 from crl_shield.robot.sensors import CloudSensor, Mount3D
 from crl_shield.safety import hazards
-from crl_shield.sensing import floor_profile, health, rays, relief, surfaces, views
+from crl_shield.sensing import floor_profile, health, heights, rays, relief, surfaces, views
 from crl_shield.sensing.cells import Cells
 from crl_shield.sensing.floor import Floor
 from crl_shield.sensing.motion import Motion
-from crl_shield.sensing.overlooked import note_heights, overlooked
 from crl_shield.sensing.rays import BEARINGS
 from crl_shield.sensing.relief import EVERY, LEDGES, RANGE, UPRIGHT
 from crl_shield.sensing.source import Extent
@@ -26,6 +25,8 @@ CLEAR = 1000.0
 """The range that stands for a bearing where rays have passed, and met nothing in the way, m."""
 SPARE = 0.2
 """The most that is kept from a drop, m."""
+REACH_UNDER = 0.4
+"""Under what only an upper tier would touch, floor counts this far in, m."""
 FOOT = 0.25
 """A ledge this near to a walker's legs is their foot, and goes with them, m."""
 _ALL_ROUND = np.arange(BEARINGS)
@@ -123,12 +124,13 @@ class CloudTracker(Tracker):
         def update(old: np.ndarray, layer: int, before: View) -> tuple[np.ndarray, np.ndarray, int]:
             ranges = things[layer, RANGE]
             now = np.minimum(ranges, CLEAR), *view[1:]
-            about = self.mount.z, look.tolerance, look.time
-            unseen = overlooked(old, now, things[layer], beams, *about)
-            new = surfaces.update(old, now, tuple(before), cells, returned, tuple(look), unseen)
-            note_heights(new[0], now, things[layer], look.time)
+            about = self.mount.z, look.tolerance, look.variance
+            unseen = heights.overlooked(old, now, things[layer], beams, *about)
+            new, forgotten, specks = surfaces.update(
+                old, now, tuple(before), cells, returned, tuple(look), unseen
+            )
             ranges[now[0] == NO_RETURN] = NO_RETURN
-            return new
+            return heights.completed(new, now, things[layer], look.time), forgotten, specks
 
         self.points, forgotten, specks = update(self.points, UPRIGHT, self.view)
         for layer, ledges in enumerate(self.ledges, LEDGES):
@@ -161,13 +163,16 @@ class CloudTracker(Tracker):
         """Add the floor in the last cloud, which was taken with the base frame at `base`."""
         sensor, nearest = self.view[1:], self.nearest_floor
         floor.spare = max(floor.spare, min(self.profile.step * self.blind / self.mount.z, SPARE))
-        floor.take(self.stretches, sensor, variance)
+        reach = np.full(BEARINGS, np.inf)  # floor under a ledge, or on it, is of no use
+        for tier, ledges in enumerate(self.ledges):
+            heights.shorten(reach, ledges.points, tuple(self.view), REACH_UNDER * (tier > 0))
+        floor.take(self.stretches, reach, sensor, variance)
         landed = nearest[::EVERY]
         if (np.abs(landed[:, 1]) > self.profile.step).any():
             earlier = self.landed.copy()
             earlier[..., :2] = seen_from(sensor, earlier.reshape(-1, 3)).reshape(2, -1, 2)
             swept = floor_profile.swept(earlier, nearest, self.sight, self.profile.step, EVERY)
-            floor.take(swept, sensor, variance)
+            floor.take(swept, reach, sensor, variance)
         if math.dist(sensor[:2], self.landed_from) > 1.2 * floor_profile.BASELINE:
             places = (landed[:, 0] * _WAYS).view(float).reshape(-1, 2)
             newest = np.column_stack([place(np.array([sensor]), places), landed[:, 1]])

@@ -59,9 +59,12 @@ class Floor(CellMap):
         spare = np.float32((margin + 2 * self.cell) * starting)
         claim(self.cells(variance), base, body + spare, UNSEEN, FLOOR)
 
-    def take(self, stretches: np.ndarray, sensor: Pose, variance: float) -> None:
-        """Rows of floor_profile.py, from a sensor whose bearing 0 is the heading of this pose."""
-        _mark(self.cells(variance), stretches, sensor, _BECOMES)
+    def take(self, stretches: np.ndarray, reach: np.ndarray, sensor: Pose, variance: float) -> None:
+        """Rows of floor_profile.py, each up to its bearing's `reach`, m.
+
+        Bearing 0 is the heading of the pose `sensor`.
+        """
+        _mark(self.cells(variance), stretches, reach, sensor, _BECOMES)
 
     def assume_lane(
         self, base: Pose, body: np.ndarray, margin: float, length: float, variance: float
@@ -77,7 +80,9 @@ class Floor(CellMap):
 
 
 @njit(cache=True)
-def _mark(grid: Cells, stretches: np.ndarray, sensor: Pose, becomes: np.ndarray) -> None:
+def _mark(
+    grid: Cells, stretches: np.ndarray, reach: np.ndarray, sensor: Pose, becomes: np.ndarray
+) -> None:
     states, variances, left, bottom, cell, variance = grid
     x, y = sensor[0] / cell - left + 0.5, sensor[1] / cell - bottom + 0.5
     bearing, cos, sin, reached = -1.0, 0.0, 0.0, 0.0
@@ -86,7 +91,10 @@ def _mark(grid: Cells, stretches: np.ndarray, sensor: Pose, becomes: np.ndarray)
             bearing, reached = stretches[n, 0], 0.0
             angle = sensor[2] + bearing * math.tau / BEARINGS
             cos, sin = math.cos(angle), math.sin(angle)
-        near, far, what = stretches[n, 1] / cell, stretches[n, 2] / cell, int(stretches[n, 3])
+        near, far, what = stretches[n, 1] / cell, stretches[n, 2], int(stretches[n, 3])
+        far = min(far, reach[int(bearing)]) / cell
+        if far <= near:
+            continue
         if what <= Stretch.ASSUMED.value:
             # Floor grows only out of floor. A level at the foot of a drop must not join up with it.
             i, j = int(x + (near - JOINS) * cos), int(y + (near - JOINS) * sin)

@@ -163,7 +163,9 @@ def swept(
         for x, y, z in earlier[age]:
             if abs(z) >= 0:
                 k = round(math.atan2(y, x) / math.tau * n) % n
-                trails[k, age, RANGE], trails[k, age, HEIGHT] = math.sqrt(x * x + y * y), z
+                for j in (k - 1, k, k + 1 - n):  # the bearings fan out as the robot comes nearer
+                    if j == k or math.isnan(trails[j, age, RANGE]):
+                        trails[j, age, RANGE], trails[j, age, HEIGHT] = math.sqrt(x * x + y * y), z
     for k in range(n):
         trail = trails[k]
         trail[2, RANGE], trail[2, HEIGHT] = nearest[k * every, 0], nearest[k * every, 1]

@@ -33,8 +33,6 @@ APART = math.radians(3.5)
 """Between two rays that are farther apart than this, one has had no return."""
 EVERY = 2
 """The floor is judged at one in so many bearings."""
-REACH_UNDER = 0.4
-"""Under what only an upper tier would touch, floor counts this far in, m."""
 
 
 class Setting(NamedTuple):
@@ -89,7 +87,6 @@ def classify(
         if found > 1 and samples[1, floor_profile.WHAT] == Sample.FLOOR.value:
             nearest[k, 0], nearest[k, 1] = samples[1, 0], samples[1, 1]
         for layer in range(LEDGES, len(things)):
-            ends = min(ends, things[layer, RANGE, k] + REACH_UNDER)
             if things[layer, RANGE, k] > things[UPRIGHT, RANGE, k] - 3 * at.noise:
                 things[layer, RANGE, k] = NO_RETURN
         if k % EVERY == 0 and count + 2 * found < len(stretches):

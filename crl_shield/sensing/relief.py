@@ -134,7 +134,8 @@ def _walk(
                 near = min(near, r[i])
         joined &= not (first and _skips(r[first - 1], z[first - 1], r[first], z[first], at.z))
         hangs, what = farthest > near + tolerance, Sample.THING
-        if high < under - STEEPEST * near or (face and high < samples[found - 1, 1] + at.step / 2):
+        sunken = face and high < samples[found - 1, floor_profile.HEIGHT] + at.step / 2
+        if not hangs and (sunken or high < under - STEEPEST * near):
             what = Sample.BELOW
         elif not (face or hangs) and high <= over + STEEPEST * near:
             what = Sample.FLOOR

@@ -126,10 +126,11 @@ class CloudTracker(Tracker):
             now = np.minimum(ranges, CLEAR), *view[1:]
             about = self.mount.z, look.tolerance, look.variance
             unseen = heights.overlooked(old, now, things[layer], beams, *about)
-            new, forgotten, specks = surfaces.update(
+            new, forgotten, _ = surfaces.update(
                 old, now, tuple(before), cells, returned, tuple(look), unseen
             )
             ranges[now[0] == NO_RETURN] = NO_RETURN
+            specks = heights.count_specks(old, now, beams)
             return heights.completed(new, now, things[layer], look.time), forgotten, specks
 
         self.points, forgotten, specks = update(self.points, UPRIGHT, self.view)

@@ -114,3 +114,18 @@ def shorten(sight: np.ndarray, points: np.ndarray, now: Plain, beyond: float) ->
             side = int(min(SPACING / 2 / (r + 1e-6) * BEARINGS / math.tau, 20))
             for j in range(k - side, k + side + 1):
                 sight[j % BEARINGS] = min(sight[j % BEARINGS], r + beyond)
+
+
+@njit(cache=True)
+def count_specks(
+    points: np.ndarray, now: Plain, rays: tuple[np.ndarray, np.ndarray, np.ndarray]
+) -> int:
+    """The lone returns of the cloud before that have none near them in this one, in any layer."""
+    (_, x, y, first), (starts, ranges, heights), count = now, rays, 0
+    for i in np.flatnonzero(points[:, surfaces.EVIDENCE] == 1):
+        dx, dy, alone = points[i, X] - x, points[i, Y] - y, True
+        k, r = round(direction(dx, dy, first, BEARINGS)) % BEARINGS, math.sqrt(dx * dx + dy * dy)
+        for j in range(starts[max(k - 2, 0)], starts[min(k + 3, BEARINGS)]):
+            alone &= max(abs(ranges[j] - r), abs(heights[j] - points[i, HIGH])) > SAME_SURFACE
+        count += alone and starts[k] < starts[k + 1]
+    return count

@@ -128,7 +128,9 @@ def _walk(
         face, near = high - low > at.step, r[first]
         ground = floor_profile.height_at(samples, found, near) if face else 0.0
         for i in range(first + 1, end):
-            if face and z[i - 1] < low + at.step / 2:  # the floor at its foot is no part of it
+            if (
+                face and abs(z[i - 1] - ground) < at.step / 2
+            ):  # the floor at its foot is no part of it
                 near = r[i]
             elif z[i] < ground + tops[-1] + at.clearance:
                 near = min(near, r[i])

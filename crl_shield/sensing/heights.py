@@ -17,7 +17,7 @@ from crl_shield.sensing.views import Plain, direction
 
 SAME_RAY, BESIDE = 0.003, 0.015
 """A ray at a point's very height is within the first; one that all but touches it, the second, m."""
-STILL = 1e-7
+STILL = 1e-8
 """With less growth of `Motion.variance` than this, the robot has not moved, m²."""
 PITCH = 0.03
 """The robot may pitch by so many rad. Its outermost rays may then pass by what they seem to hit."""
@@ -50,11 +50,12 @@ def overlooked(
         # A ray that slides back over a box's top must not take the box's edge along.
         lowest, highest = things[relief.LOW, k], things[relief.HIGH, k]
         upright = min(high - low, highest - lowest) >= relief.TALL
-        met = things[relief.RANGE, k] < r + tolerance * upright
+        still = variance < points[i, surfaces.VARIANCE] + STILL
+        met = things[relief.RANGE, k] < r + tolerance * (upright or still)
         if met and lowest - 2 * BESIDE < high and low < highest + 2 * BESIDE:
             continue
         # Where a ray only grazes the heights that were hit, it may be passing the thing's edge.
-        doubtful = points[i, surfaces.THIN] or variance < points[i, surfaces.VARIANCE] + STILL
+        doubtful = points[i, surfaces.THIN] or still
         through, blocked, below, above = False, False, np.inf, np.inf
         for j in range(starts[k], starts[k + 1]):
             z, passes = height + (heights[j] - height) * r / ranges[j], ranges[j] > r + tolerance

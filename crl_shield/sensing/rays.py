@@ -133,11 +133,12 @@ def _nearest(
 
 @njit(cache=True)
 def _packed(ranges: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    counts = np.zeros(BEARINGS, np.int32)
+    counts, used = np.zeros(BEARINGS, np.int32), np.zeros(ROWS, np.int32)
     for k in range(BEARINGS):
         count = np.int32(0)
         for row in range(ROWS):
             count += np.int32(ranges[k, row] > 0)
+            used[row] |= np.int32(ranges[k, row] > 0)
         counts[k] = count
     sources, starts = np.arange(BEARINGS), np.zeros(BEARINGS + 1, np.int64)
     for k in range(BEARINGS):
@@ -147,12 +148,12 @@ def _packed(ranges: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.nda
                 sources[k] = before
                 break
         starts[k + 1] = starts[k] + counts[sources[k]]
-    kept = np.empty((2, starts[-1] + 1), np.float32)
+    kept, rows = np.empty((2, starts[-1] + 1), np.float32), np.flatnonzero(used).astype(np.uint64)
     for k in range(BEARINGS):
-        at, row, own = starts[k], 0, sources[k]
-        while at < starts[k + 1]:
+        at, own = np.uint64(starts[k]), sources[k]
+        for row in rows[: len(rows) * (counts[own] > 0)]:
             kept[0, at], kept[1, at] = ranges[own, row], heights[own, row]
-            at, row = at + (ranges[own, row] > 0), row + 1
+            at += np.uint64(ranges[own, row] > 0)
     return starts, kept[0, :-1], kept[1, :-1]
 
 

@@ -17,8 +17,7 @@ from pypcd4 import PointCloud
 from crl_shield.messages import ORIGIN, Cloud
 from crl_shield.robot.sensors import CloudSensor, Mount3D
 from crl_shield.safety.convex import DIRECTIONS
-from crl_shield.sensing import rays, relief
-from crl_shield.sensing import floor
+from crl_shield.sensing import floor, rays, relief
 
 MOUNTS = {
     "room_scan1.pcd": Mount3D(z=1.27),

@@ -27,6 +27,8 @@ SPARE = 0.2
 """The most that is kept from a drop, m."""
 REACH_UNDER = 0.4
 """Under what only an upper tier would touch, floor counts this far in, m."""
+BLINDEST = 5.0
+"""A sensor that sees the floor does so within so many times its own height."""
 FOOT = 0.25
 """A ledge this near to a walker's legs is their foot, and goes with them, m."""
 _ALL_ROUND = np.arange(BEARINGS)
@@ -99,7 +101,8 @@ class CloudTracker(Tracker):
             self.stream.fault = Reason.BLIND_LIDAR
             return None
         about = at.x, at.y, at.z, sensor.noise, profile.step, profile.shield.margin
-        for _ in range(1 + (self.blind == math.inf)):  # the first cloud gives the blind range
+        first, self.blind = self.blind == math.inf, min(self.blind, BLINDEST * at.z)
+        for _ in range(1 + first):  # the first cloud gives the blind range
             setting = relief.Setting(*about, self.blind, horizons.floor)
             things, sight, stretches, nearest, self.blind = relief.classify(
                 *reading[:3], extent.own, extent.tops, tuple(map(float, setting))

@@ -16,7 +16,7 @@ from crl_shield.sensing.surfaces import HIGH, LOW, TIME, X, Y
 from crl_shield.sensing.views import Plain, direction
 
 SAME_RAY, BESIDE = 0.003, 0.015
-"""A ray at a point's very height is within the first; one that all but touches it, the second, m."""
+"""A ray is at a point's very height within the first, and all but touches it within the other."""
 STILL = 1e-8
 """With less growth of `Motion.variance` than this, the robot has not moved, m²."""
 PITCH = 0.03

@@ -81,17 +81,16 @@ def find(
                 )
             states[i] = states[looked]
             new += states[i] == NEW
-        if width <= WIDEST and not 0 < new < 0.3 * (b - a):
-            state = NEW if new else int(np.median(states[a:b]))
-            alone = _is_edge(view, beams[a], -1) and _is_edge(view, beams[b - 1], 1)
-            count += _describe(found[count], points[a:b], x, y, step, state, alone)
-            continue
-        start = a
-        for i in range(a, b + 1):
+        start, before, mostly_new = a, count, new >= 0.3 * (b - a)
+        for i in range(a, (b + 1) * (width > WIDEST or (new > 0 and not mostly_new))):
             if i == b or states[i] != NEW or _width(points, start, i + 1, step) > WIDEST:
                 if i > start + 1:
                     count += _describe(found[count], points[start:i], x, y, step, NEW, False)
                 start = i + (i == b or states[i] != NEW)
+        if width <= WIDEST and count == before:  # a leg that has just begun to move is still a leg
+            state = NEW if mostly_new else int(np.median(states[a:b]))
+            alone = _is_edge(view, beams[a], -1) and _is_edge(view, beams[b - 1], 1)
+            count += _describe(found[count], points[a:b], x, y, step, state, alone)
     return found[:count]
 
 

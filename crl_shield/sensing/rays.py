@@ -48,13 +48,13 @@ def reduce(
     plain = np.asarray(grid[::skip, ::skip], np.float32).view()
     plain.flags.writeable = False
     limits = max(sensor.range_min, 0.02), sensor.range_max
-    ranges, heights, checksum = _nearest(plain, ages, mount.matrix, velocity, *limits)
-    starts, ranges, heights = _packed(ranges, heights)
+    image, checksum = _nearest(plain, ages, mount.matrix, velocity, *limits)
+    starts, ranges, heights = _packed(image)
     return Rays(starts, ranges, heights, stamp, cloud.sensor, cloud.frame, unusable.size, checksum)
 
 
 _SIGNATURE = (
-    "Tuple((f4[:, ::1], f4[:, ::1], f8))"
+    "Tuple((f4[:, :, ::1], f8))"
     "(Array(f4, 3, 'A', True, aligned=False), f4[:, :], f8[:, ::1], UniTuple(f8, 3), f8, f8)"
 )
 
@@ -98,7 +98,7 @@ def _place(
         turns = f(0.5) - turns if x < 0 else turns
         bearing = np.int32((f(1) - turns if y < 0 else turns) * f(BEARINGS) + f(0.5))
         bearing = bearing if bearing < BEARINGS else np.int32(0)
-        bins[i] = bearing * ROWS + row if returned & (bearing >= 0) & (row >= 0) else -1
+        bins[i] = row * BEARINGS + bearing if returned & (bearing >= 0) & (row >= 0) else -1
         xs[i], zs[i], checksum = level, z + at_z, checksum + a + b + c
     return float(checksum)
 
@@ -111,50 +111,62 @@ def _nearest(
     velocity: tuple[float, float, float],
     near: float,
     far: float,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Per solid angle, the least range, or 0, and that return's height; and a checksum."""
-    ranges, heights = np.zeros(BEARINGS * ROWS, np.float32), np.empty(BEARINGS * ROWS, np.float32)
-    chunk, bins, checksum = np.zeros((4, _CHUNK), np.float32), np.empty(_CHUNK, np.int32), 0.0
-    for row in range(len(grid)):
+) -> tuple[np.ndarray, float]:
+    """The least range, or inf, and that return's height, as (rows, 2, BEARINGS); and a checksum.
+
+    Rows without a return are left out.
+    """
+    ranges, heights = np.empty(ROWS * BEARINGS, np.float32), np.empty(ROWS * BEARINGS, np.float32)
+    chunk, bins = np.zeros((4, _CHUNK), np.float32), np.empty(_CHUNK, np.int32)
+    used, checksum = np.zeros(ROWS, np.bool_), 0.0
+    for line in range(len(grid)):
         for start in range(0, grid.shape[1], _CHUNK):
             count = min(_CHUNK, grid.shape[1] - start)
-            points = grid[row, start : start + count]
+            points, xs, ys, zs = grid[line, start : start + count], chunk[0], chunk[1], chunk[2]
             for i in range(count):
-                chunk[0, i], chunk[1, i], chunk[2, i] = points[i, 0], points[i, 1], points[i, 2]
-            if len(ages):
-                chunk[3, :count] = ages[row, start : start + count]
+                xs[i], ys[i], zs[i] = points[i, 0], points[i, 1], points[i, 2]
+            for i in range(count * (len(ages) > 0)):
+                chunk[3, i] = ages[line, start + i]
             checksum += _place(chunk, pose, velocity, near, far, bins[:count])
             for i in range(count):
                 at = np.uint32(bins[i])
-                if at < len(ranges) and not 0 < ranges[at] <= chunk[0, i]:
-                    ranges[at], heights[at] = chunk[0, i], chunk[2, i]
-    return ranges.reshape(BEARINGS, ROWS), heights.reshape(BEARINGS, ROWS), checksum
+                if at < len(ranges):
+                    row = at // np.uint32(BEARINGS)
+                    if not used[row]:
+                        used[row], ranges[row * BEARINGS : (row + 1) * BEARINGS] = True, np.inf
+                    old = ranges[at]
+                    ranges[at], heights[at] = min(old, xs[i]), zs[i] if xs[i] < old else heights[at]
+    image = np.empty((used.sum(), 2, BEARINGS), np.float32)
+    for n, first in enumerate(np.flatnonzero(used) * BEARINGS):
+        for k in range(BEARINGS):
+            image[n, 0, k], image[n, 1, k] = (
+                ranges[np.uint64(first + k)],
+                heights[np.uint64(first + k)],
+            )
+    return image, checksum
 
 
 @njit(cache=True)
-def _packed(ranges: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    counts, used = np.zeros(BEARINGS, np.int32), np.zeros(ROWS, np.int32)
-    for k in range(BEARINGS):
-        count = np.int32(0)
-        for row in range(ROWS):
-            count += np.int32(ranges[k, row] > 0)
-            used[row] |= np.int32(ranges[k, row] > 0)
-        counts[k] = count
+def _packed(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    counts = np.zeros(BEARINGS, np.int32)
+    for row in range(len(image)):
+        for k in range(BEARINGS):
+            counts[k] += np.int32(image[row, 0, k] < np.inf)
     sources, starts = np.arange(BEARINGS), np.zeros(BEARINGS + 1, np.int64)
     for k in range(BEARINGS):
         for off in range(1, 1 + BORROWED * (counts[k] == 0)):
             before, after = k - off, k + off - BEARINGS
             if counts[before] and (counts[after] or counts[k + 1 + BORROWED - off - BEARINGS]):
-                sources[k] = before
+                sources[k] = before % BEARINGS
                 break
         starts[k + 1] = starts[k] + counts[sources[k]]
-    kept, rows = np.empty((2, starts[-1] + 1), np.float32), np.flatnonzero(used).astype(np.uint64)
+    ranges, heights = np.empty(starts[-1] + 1, np.float32), np.empty(starts[-1] + 1, np.float32)
     for k in range(BEARINGS):
-        at, own = np.uint64(starts[k]), sources[k]
-        for row in rows[: len(rows) * (counts[own] > 0)]:
-            kept[0, at], kept[1, at] = ranges[own, row], heights[own, row]
-            at += np.uint64(ranges[own, row] > 0)
-    return starts, kept[0, :-1], kept[1, :-1]
+        at, own = np.uint64(starts[k]), np.uint64(sources[k])
+        for row in range(len(image) * (counts[own] > 0)):
+            ranges[at], heights[at] = image[row, 0, own], image[row, 1, own]
+            at += np.uint64(image[row, 0, own] < np.inf)
+    return starts, ranges[:-1], heights[:-1]
 
 
 def well_formed(rays: Rays) -> bool:

@@ -97,6 +97,9 @@ class Rays(NamedTuple):
     size: int = 0
     checksum: float = 0.0
     """Of the cloud's points."""
+    duration: float = 0.0
+    turned: float = 0.0
+    """From its first point to its last: the seconds, and the turn that has been allowed for, rad."""
 
 
 class Range(NamedTuple):

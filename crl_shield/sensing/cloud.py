@@ -29,6 +29,8 @@ REACH_UNDER = 0.4
 """Under what only an upper tier would touch, floor counts this far in, m."""
 BLINDEST = 5.0
 """A sensor that sees the floor does so within so many times its own height."""
+MISPLACED = 0.06
+"""The most error in placing a cloud, for a point 1 m away, m."""
 FOOT = 0.25
 """A ledge this near to a walker's legs is their foot, and goes with them, m."""
 _ALL_ROUND = np.arange(BEARINGS)
@@ -60,6 +62,8 @@ class CloudTracker(Tracker):
     landed: np.ndarray = field(default_factory=lambda: np.full((2, len(_WAYS), 3), np.nan))
     landed_from: tuple[float, float] = (math.inf, math.inf)
     """Where the lowest rays of two earlier clouds met the floor; where the later was taken."""
+    well_placed: bool = True
+    """If the last cloud was not, it neither shows floor nor refutes a ledge."""
     floorless: bool = False
     """The last cloud showed no floor, though no wall was in the way."""
 
@@ -115,13 +119,18 @@ class CloudTracker(Tracker):
             self.record = health.new_record(BEARINGS)
         _mark_unseen(sight, things, self.record, time)
         self.sight, self.stretches, self.nearest_floor = sight, stretches, nearest
+        turned = math.remainder(
+            motion.reported(time)[2] - motion.reported(time - reading.duration)[2], math.tau
+        )
+        skew = abs(turned - reading.turned) + motion.turn_error * abs(turned)
         self.range_min, self.range_max = 0.0, sensor.range_max
-        return Shown(ranges, 0.0, _ALL_ROUND, 0.0, False, (reading[:3], things))
+        return Shown(ranges, 0.0, _ALL_ROUND, 0.0, False, (reading[:3], things, skew))
 
     def _remember(
         self, view: View, shown: Shown, cells: Cells, returned: np.ndarray, look: surfaces.Look
     ) -> tuple[np.ndarray, int]:
-        beams, things = shown.relief
+        beams, things, skew = shown.relief
+        self.well_placed = not self.lost and skew + look.turn_error + look.shift_error < MISPLACED
         self.ledges += [Layer() for _ in range(len(things) - LEDGES - len(self.ledges))]
 
         def update(old: np.ndarray, layer: int, before: View) -> tuple[np.ndarray, np.ndarray, int]:
@@ -129,6 +138,7 @@ class CloudTracker(Tracker):
             now = np.minimum(ranges, CLEAR), *view[1:]
             about = self.mount.z, look.tolerance, look.variance
             unseen = heights.overlooked(old, now, things[layer], beams, *about)
+            unseen |= layer != UPRIGHT and not self.well_placed
             new, forgotten, _ = surfaces.update(
                 old, now, tuple(before), cells, returned, tuple(look), unseen
             )
@@ -146,6 +156,10 @@ class CloudTracker(Tracker):
                 ledges.points = points
             ledges.view = view._replace(ranges=things[layer, RANGE])
         return forgotten, specks
+
+    def _remembers_too_close(self) -> bool:
+        """The floor round the wheels is always known from memory alone."""
+        return True
 
     def drop_inside(self, extent: Extent, base: Pose, depth: float, before: float) -> None:
         super().drop_inside(extent, base, depth, before)
@@ -165,6 +179,8 @@ class CloudTracker(Tracker):
 
     def map_floor(self, floor: Floor, base: Pose, body: np.ndarray, variance: float) -> None:
         """Add the floor in the last cloud, which was taken with the base frame at `base`."""
+        if not self.well_placed:
+            return
         sensor, nearest = self.view[1:], self.nearest_floor
         floor.spare = max(floor.spare, min(self.profile.step * self.blind / self.mount.z, SPARE))
         reach = np.full(BEARINGS, np.inf)  # floor under a ledge, or on it, is of no use
@@ -176,7 +192,8 @@ class CloudTracker(Tracker):
             earlier = self.landed.copy()
             earlier[..., :2] = seen_from(sensor, earlier.reshape(-1, 3)).reshape(2, -1, 2)
             swept = floor_profile.swept(earlier, nearest, self.sight, self.profile.step, EVERY)
-            floor.take(swept, reach, sensor, variance)
+            enclosed = floor_profile.enclosed(nearest, self.profile.step, EVERY)
+            floor.take(np.vstack([enclosed, swept]), reach, sensor, variance)
         if math.dist(sensor[:2], self.landed_from) > 1.2 * floor_profile.BASELINE:
             places = (landed[:, 0] * _WAYS).view(float).reshape(-1, 2)
             newest = np.column_stack([place(np.array([sensor]), places), landed[:, 1]])

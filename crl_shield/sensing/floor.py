@@ -37,6 +37,7 @@ _BECOMES = np.array(
             Stretch.BRIDGED: (FLOOR, FLOOR, DROP, FLOOR),
             Stretch.ASSUMED: (FLOOR, DOUBTED, DROP, FLOOR),
             Stretch.DOUBTED: (DOUBTED, DOUBTED, DROP, FLOOR),
+            Stretch.SUNKEN: (DOUBTED, DOUBTED, DROP, DOUBTED),
             Stretch.DROP: (DROP, DROP, DROP, DROP),
         }[stretch]
         for stretch in Stretch

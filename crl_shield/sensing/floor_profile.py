@@ -11,6 +11,8 @@ from enum import IntEnum
 import numpy as np
 from numba import njit
 
+from crl_shield.sensing.views import runs
+
 RANGE, HEIGHT, WHAT, JOINED = range(4)
 """Of a sample. JOINED is 1 if no ray is missing since the sample before. The first sample is at the
 wheels."""
@@ -32,8 +34,10 @@ class Stretch(IntEnum):
     ASSUMED = 2
     """Too near for the sensor, and in line with the floor that it sees."""
     DOUBTED = 3
-    DROP = 4
-    """A ray has passed through it."""
+    SUNKEN = 4
+    """A ray has passed below its level."""
+    DROP = 5
+    """The same, in a hole that is small enough to be bridged."""
 
 
 STEEPEST = math.tan(math.radians(14))
@@ -136,10 +140,12 @@ def judge(
         rises = i + 1 < count and samples[i + 1, WHAT] != Sample.THING.value
         hole = dips and rises and samples[i + 1, HEIGHT] > z + step
         hole |= dips and samples[i, WHAT] == Sample.BELOW.value
-        # Only a hole that may have been bridged needs taking back. A long gap may be a crest.
-        if hole and not smooth and far - max(near, blind) <= 2 * WIDEST:
+        hole &= far - max(near, blind) <= 2 * WIDEST  # a longer gap may hide a crest
+        # Beyond where the lowest ray lands, it has yet to sweep any ramp that is taken back here.
+        if dips and not smooth and (hole or i > 1):
             through = max(far * (height - before + step / 2) / (height - z), near)
-            at = _add(stretches, at, bearing, through, min(far, farthest), Stretch.DROP)
+            what = Stretch.DROP if hole else Stretch.SUNKEN
+            at = _add(stretches, at, bearing, through, min(far, farthest), what)
     if samples[count - 1, WHAT] != Sample.THING.value:
         beyond = max(samples[count - 1, RANGE], blind)
         at = _add(stretches, at, bearing, beyond, farthest, Stretch.DOUBTED)
@@ -174,6 +180,22 @@ def swept(
             if 0 < far - near <= WIDEST_SWEPT and _in_line(trail, i, 3 - 2 * i, 3, step):
                 far = min(far, sight[k * every])
                 count = _add(stretches, count, k * every, near, far, Stretch.BRIDGED)
+    return stretches[:count]
+
+
+@njit(cache=True)
+def enclosed(nearest: np.ndarray, step: float, every: int) -> np.ndarray:
+    """The floor inside each arc of the lowest rays that leaves the wheels' level and comes back to
+    it without a break. Across a ramp it does so, and across an edge it jumps."""
+    n, heights = len(nearest), nearest[:, 1]
+    stretches, count = np.empty((n, 4)), 0
+    for start, length in runs(~(np.abs(heights) <= step / 2)):
+        unbroken = length < n
+        for k in range(start - n, start - n + length + 1):
+            unbroken &= abs(heights[k] - heights[(k - 1) % n]) < step / 2
+        for k in range(start, start + length * unbroken):
+            if k % every == 0:
+                count = _add(stretches, count, k % n, 0.0, nearest[k % n, 0], Stretch.BRIDGED)
     return stretches[:count]
 
 

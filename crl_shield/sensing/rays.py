@@ -39,18 +39,20 @@ def reduce(
         return unusable
     grid = points if points.ndim == 3 else points[None]
     skip = max(min(math.isqrt(unusable.size // DENSE), len(grid) // 200), 1)
-    ages = np.empty((0, 0), np.float32)
+    ages, duration = np.empty((0, 0), np.float32), 0.0
     if cloud.times is not None:
         times = np.reshape(cloud.times, grid.shape[:2])[::skip, ::skip].astype(np.float32)
         times[~(np.abs(times) <= LONGEST)] = 0
         last = float(times.max(initial=-LONGEST))
         ages, stamp = last - times, stamp and stamp + last
+        duration = float(ages.max(initial=0))
     plain = np.asarray(grid[::skip, ::skip], np.float32).view()
     plain.flags.writeable = False
     limits = max(sensor.range_min, 0.02), sensor.range_max
     image, checksum = _nearest(plain, ages, mount.matrix, velocity, *limits)
     starts, ranges, heights = _packed(image)
-    return Rays(starts, ranges, heights, stamp, cloud.sensor, cloud.frame, unusable.size, checksum)
+    about = unusable.size, checksum, duration, velocity[1] * duration
+    return Rays(starts, ranges, heights, stamp, cloud.sensor, cloud.frame, *about)
 
 
 _SIGNATURE = (

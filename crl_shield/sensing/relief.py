@@ -89,7 +89,7 @@ def classify(
         for layer in range(LEDGES, len(things)):
             if things[layer, RANGE, k] > things[UPRIGHT, RANGE, k] - 3 * at.noise:
                 things[layer, RANGE, k] = NO_RETURN
-        if k % EVERY == 0 and count + 2 * found < len(stretches):
+        if k % EVERY == 0 and count + 2 * found + 1 < len(stretches):
             samples[1, floor_profile.JOINED] = meets < floor_profile.LOWEST * at.blind
             limits = at.z, at.step, at.blind, min(ends, at.horizon)
             count = floor_profile.judge(samples, found, k, limits, stretches, count)

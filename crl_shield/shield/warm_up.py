@@ -27,6 +27,7 @@ def warm_up(shield: "Shield") -> None:
     for sensor in range(len(shield.profile.range)):
         shield.range(0.0, Range(1.0, 0.4, 0.1, 2.0, sensor=sensor))
     if shield.profile.cloud:
+        floor_profile.enclosed(np.zeros((2, 2)), 0.0, 2)
         floor_profile.swept(np.zeros((2, 1, 3)), np.zeros((2, 2)), np.zeros(2), 0.0, 2)
     shield.filter(0.0, 0.01, 0.0)
     shield.scene(0.0)

@@ -28,8 +28,8 @@ UNSEEN, DOUBTED, DROP, FLOOR = range(4)
 """A cell that is DOUBTED has been looked at, and has not shown floor."""
 JOINS = 1.5
 """A stretch that does not go on from the one before must have floor so many cells before it."""
-AMID = 7
-"""With so much floor in its block of nine, a cell lies amid floor, and not on its edge."""
+AMID = 0.75
+"""With this share of floor round it, a cell lies amid floor, and not on its edge."""
 _BECOMES = np.array(
     [
         {
@@ -99,7 +99,7 @@ def _mark(
         if what <= Stretch.ASSUMED.value:
             # Floor grows only out of floor. A level at the foot of a drop must not join up with it.
             i, j = int(x + (near - JOINS) * cos), int(y + (near - JOINS) * sin)
-            if near != reached and _floor_around(states, i, j) < AMID:
+            if near != reached and not _amid_floor(states, i, j, 1):
                 continue
             reached = far
         for step in range(math.ceil(far - near) + 1):
@@ -114,14 +114,14 @@ def _mark(
 
 
 @njit(cache=True, inline="always")
-def _floor_around(states: np.ndarray, i: int, j: int) -> int:
-    """Of a cell and the eight round it, the number that are floor."""
+def _amid_floor(states: np.ndarray, i: int, j: int, side: int) -> bool:
+    """Judged by the block that reaches so many cells to each side."""
     count = 0
-    if 0 < min(i, j) <= max(i, j) < SIZE - 1:
-        for a in range(i - 1, i + 2):
-            for b in range(j - 1, j + 2):
+    if side <= min(i, j) <= max(i, j) < SIZE - side:
+        for a in range(i - side, i + side + 1):
+            for b in range(j - side, j + side + 1):
                 count += states[a, b] == FLOOR
-    return count
+    return count >= AMID * (2 * side + 1) ** 2
 
 
 @njit(cache=True)
@@ -141,7 +141,7 @@ def _edge(grid: Cells, base: Pose, window: int, solid: np.ndarray, spare: float)
             for di, dj in SIDES:
                 a, b = i + di, j + dj
                 ends = states[a, b] != FLOOR and not any_around(struck, a + off_x, b + off_y)
-                if states[a, b] == DROP or (ends and _floor_around(states, a, b) < AMID):
+                if states[a, b] == DROP or (ends and not _amid_floor(states, a, b, 2)):
                     worst = max(worst, int(states[a, b]))
             if worst >= 0:
                 found.append((i, j, worst))

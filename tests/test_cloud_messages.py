@@ -13,6 +13,7 @@ from crl_shield.bags.types import standard_types
 from crl_shield.messages import Cloud, Range
 from crl_shield.navigation.flat import flatten
 from crl_shield.nodes import common
+from crl_shield.nodes.cloud_topic import in_place
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
 from crl_shield.robot.sensors import Mount3D, RangeSensor
@@ -48,9 +49,10 @@ def xyz(shape=(1, 50), dtype="f4"):
 
 
 def forms(message):
-    """As rclpy and a bag hand it over."""
+    """As rclpy, the node and a bag hand it over."""
     data = serialize_message(message)
     yield deserialize_message(data, PointCloud2)
+    yield in_place(data)
     yield standard_types("cdr").deserialize_cdr(data, "sensor_msgs/msg/PointCloud2")
 
 

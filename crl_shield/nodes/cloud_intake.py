@@ -1,73 +1,90 @@
-"""From a `PointCloud2` to the shield, without keeping a command waiting."""
+"""From `PointCloud2` topics to the shield, without crowding out its other messages.
 
-from collections.abc import Callable, Iterator
-from typing import Any
+A DDS participant has one queue for all that it receives. Large clouds can overflow it, and then
+commands, scans and emergency stops are lost with them. So clouds get a participant of their own:
+a second node, in its own context and thread, which only hands each message over.
+"""
 
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from threading import Event, Thread
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
 
 from crl_shield.decision import Finding
-from crl_shield.messages import Cloud, Rays
-from crl_shield.nodes.cloud_topic import CloudTopic
+from crl_shield.messages import Cloud
+from crl_shield.nodes.cloud_topic import CloudTopic, in_place
+from crl_shield.nodes.wiring import CLOUD_NODE
 from crl_shield.robot import readers
 from crl_shield.robot.sensors import CloudSensor
 
-AT_ONCE = 1 << 19
-"""A larger cloud, in bytes, is taken, reduced and used in three turns of the executor."""
 
-
-class CloudIntake:
-    """The executor serves subscriptions before guard conditions, so commands go between the turns.
-
-    Args:
-        index: of the sensor among the profile's clouds.
-        placed: whether a cloud in this frame can be placed yet.
-        guarded: wraps a callback, so that an error in it stops the robot.
+class CloudIntake(ExitStack):
+    """Args:
+    use: gets the newest cloud of each sensor, in the thread that spins `node`.
+    guarded: wraps a callback, so that an error in it stops the robot.
     """
 
     def __init__(
         self,
         node: Node,
-        sensor: CloudSensor,
-        index: int,
-        placed: Callable[[str], bool],
-        reduce: Callable[[Cloud], Rays],
-        use: Callable[[Rays], None],
+        sensors: tuple[CloudSensor, ...],
+        use: Callable[[Cloud], None],
         guarded: Callable[[Callable[..., None]], Callable[..., None]],
     ) -> None:
-        self._node, self._sensor, self._index = node, sensor, index
-        self._placed, self._reduce, self._use = placed, reduce, use
-        self._unreadable: Finding | None = None
-        self._steps: Iterator[None] = iter(())
-        self._turn = node.create_guard_condition(guarded(self._step))
-        self.topic = CloudTopic(node, sensor.topic, guarded(self._on_cloud))
+        super().__init__()
+        self._sensors, self._use = sensors, use
+        self._waiting: dict[int, bytes] = {}
+        self._unreadable: dict[int, Finding | None] = {}
+        self.topics: list[CloudTopic] = []
+        if sensors:
+            self._arrived = node.create_guard_condition(guarded(self._use_waiting))
+            self.callback(node.destroy_guard_condition, self._arrived)
+            self._listen(node)
 
-    def _on_cloud(self, message: Any) -> None:
-        self._finish()  # or a backlog could keep every cloud from its last turn
-        if self._placed(message.header.frame_id):
-            self._steps = self._take_in(message)
-            if len(message.data) > AT_ONCE:
-                self._turn.trigger()
-            else:
-                self._finish()
+    def _listen(self, shield: Node) -> None:
+        context = rclpy.Context()
+        rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+        self.callback(context.shutdown)
+        node = Node(
+            shield.get_name() + CLOUD_NODE,
+            namespace=shield.get_namespace(),
+            context=context,
+            enable_rosout=False,
+            start_parameter_services=False,
+        )
+        self.callback(node.destroy_node)
+        for index, sensor in enumerate(self._sensors):
+            topic = shield.resolve_topic_name(sensor.topic)  # with the shield's remappings
+            self.topics.append(CloudTopic(node, topic, partial(self._hand_over, index)))
+        executor, closing = SingleThreadedExecutor(context=context), Event()
+        executor.add_node(node)
 
-    def _take_in(self, message: Any) -> Iterator[None]:
-        cloud, self._unreadable = readers.read_any_cloud(message, self._index, self.topic.name)
-        rays = self._reduce(cloud)
-        yield
-        self._use(rays)
+        def spin() -> None:
+            while not closing.is_set():
+                executor.spin_once()  # each topic has a wall-clock timer, so this returns
 
-    def _step(self, _: None = None) -> None:
-        for _ in self._steps:
-            self._turn.trigger()
-            return
+        thread = Thread(target=spin, name="clouds", daemon=True)
+        thread.start()
+        for step in executor.shutdown, thread.join, executor.wake, closing.set:  # last first
+            self.callback(step)
 
-    def _finish(self) -> None:
-        for _ in self._steps:
-            pass
+    def _hand_over(self, index: int, data: bytes) -> None:
+        self._waiting[index] = data
+        self._arrived.trigger()
+
+    def _use_waiting(self, _: None = None) -> None:
+        for index, topic in enumerate(self.topics):
+            if data := self._waiting.pop(index, None):
+                message = in_place(data)
+                cloud, self._unreadable[index] = readers.read_any_cloud(message, index, topic.name)
+                self._use(cloud)
 
     def findings(self) -> list[Finding]:
-        return [*filter(None, [self._unreadable]), *self.topic.findings(self._sensor.rate)]
-
-    def close(self) -> None:
-        self.topic.close()
-        self._node.destroy_guard_condition(self._turn)
+        pairs = zip(self.topics, self._sensors, strict=True)
+        lost = [found for topic, sensor in pairs for found in topic.findings(sensor.rate)]
+        return [*filter(None, self._unreadable.values()), *lost]

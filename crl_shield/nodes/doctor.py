@@ -218,7 +218,7 @@ class _Doctor(Node):
         if link.role not in reads or self._types.setdefault(link.topic, link.type) != link.type:
             return heard
         if link.role == "cloud":
-            CloudTopic(self, link.topic, keep, raw=True)
+            CloudTopic(self, link.topic, keep)
         else:
             self.create_subscription(
                 message_class(link.type), link.topic, keep, common.LISTEN_TO_ALL

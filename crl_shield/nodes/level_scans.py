@@ -8,7 +8,7 @@ from rclpy.node import Node
 from crl_shield.messages import Scan
 from crl_shield.navigation.flat import flatten
 from crl_shield.nodes import common
-from crl_shield.nodes.cloud_topic import CloudTopic
+from crl_shield.nodes.cloud_topic import CloudTopic, in_place
 from crl_shield.robot import readers
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.sensors import CloudSensor, Lidar, RangeSensor
@@ -30,7 +30,8 @@ def follow(node: Node, profile: Profile, index: int, on_scan: Callable[[Scan], N
 
     def on_message(message: Any) -> None:
         if isinstance(sensor, CloudSensor):
-            on_scan(flatten(readers.read_any_cloud(message, number, sensor.topic)[0], profile))
+            cloud, _ = readers.read_any_cloud(in_place(message), number, sensor.topic)
+            on_scan(flatten(cloud, profile))
         elif isinstance(sensor, Lidar):
             on_scan(readers.read_scan(message, number))
         else:

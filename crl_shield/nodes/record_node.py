@@ -15,7 +15,7 @@ from rclpy.serialization import deserialize_message
 from crl_shield.bags.writer import BagWriter
 from crl_shield.nodes import common, definitions
 from crl_shield.nodes.damage import DamageRule, message_class
-from crl_shield.nodes.wiring import full_name
+from crl_shield.nodes.wiring import CLOUD_NODE, full_name
 from crl_shield.robot.profile import load_profile
 from crl_shield.support.errors import InputError, ShieldError
 from crl_shield.support.parameters import RecordParameters
@@ -87,7 +87,10 @@ class RecordNode(Node):
         """Clouds are large, so only those count that the profile names or that a shield uses."""
         listeners = self.get_subscriptions_info_by_topic(cloud)
         names = (full_name(each.node_namespace, each.node_name) for each in listeners)
-        return cloud in self._own or any(f"{name}/wiring" in topics for name in names)
+        return cloud in self._own or any(
+            name.endswith(CLOUD_NODE) and f"{name.removesuffix(CLOUD_NODE)}/wiring" in topics
+            for name in names
+        )
 
     def _tap(self, topic: str, kind: str, damage: DamageRule | None) -> None:
         """Ask for no more than every publisher offers, or some would not be heard."""

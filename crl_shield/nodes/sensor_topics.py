@@ -11,6 +11,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import LaserScan, PointCloud2, Range
 
 from crl_shield.decision import Finding
+from crl_shield.messages import Cloud
 from crl_shield.nodes.cloud_intake import CloudIntake
 from crl_shield.nodes.common import LATCHED, LISTEN, LISTEN_TO_ALL
 from crl_shield.nodes.map_frame import MapFrame
@@ -40,6 +41,7 @@ class SensorTopics(ExitStack):
         wake_learner: Callable[[], None],
     ) -> None:
         super().__init__()
+        self._clock = node.get_clock()
         self._shield, self._call, self._wake_learner = shield, call, wake_learner
         self.mounts = self.enter_context(TfMounts(node, shield.profile, partial(call, "mount")))
         self._map = MapFrame(node, listen, partial(call, "localise"))
@@ -52,20 +54,9 @@ class SensorTopics(ExitStack):
         for index, lidar in enumerate(profile.lidar):
             topic = listen(LaserScan, lidar.topic, partial(self._on_scan, index), LISTEN)
             self.links.append(Link("scan", topic, type_name(LaserScan), lidar.rate))
-        self._clouds: list[CloudIntake] = []
-        for index, cloud in enumerate(profile.cloud):
-            intake = CloudIntake(
-                node,
-                cloud,
-                index,
-                partial(self.mounts.ready, profile.sensors.index(cloud)),
-                lambda whole: shield.reduce(node.get_clock().now().nanoseconds * 1e-9, whole),
-                partial(call, "rays"),
-                guarded,
-            )
-            self.callback(intake.close)
-            self._clouds.append(intake)
-            self.links.append(Link("cloud", intake.topic.name, type_name(PointCloud2), cloud.rate))
+        self._clouds = self.enter_context(CloudIntake(node, profile.cloud, self._on_cloud, guarded))
+        for heard, cloud in zip(self._clouds.topics, profile.cloud, strict=True):
+            self.links.append(Link("cloud", heard.name, type_name(PointCloud2), cloud.rate))
         for index, beam in enumerate(profile.range):
             topic = listen(Range, beam.topic, partial(self._on_range, index), LISTEN)
             self.links.append(Link("range", topic, type_name(Range), beam.rate))
@@ -73,7 +64,7 @@ class SensorTopics(ExitStack):
             listen(PolygonStamped, profile.topics.footprint, self._on_footprint, qos)
 
     def findings(self) -> list[Finding]:
-        return self.mounts.findings() + [f for intake in self._clouds for f in intake.findings()]
+        return self.mounts.findings() + self._clouds.findings()
 
     def _on_odometry(self, message: Odometry) -> None:
         self._call("odometry", readers.read_odometry(message))
@@ -91,6 +82,11 @@ class SensorTopics(ExitStack):
     def _on_scan(self, lidar: int, message: LaserScan) -> None:
         if self.mounts.ready(lidar, message.header.frame_id):
             self._call("scan", readers.read_scan(message, lidar))
+
+    def _on_cloud(self, cloud: Cloud) -> None:
+        """In two calls, so that the journal gets only the rays."""
+        if self.mounts.ready(self._shield.profile.place_of(cloud), cloud.frame):
+            self._call("rays", self._shield.reduce(self._clock.now().nanoseconds * 1e-9, cloud))
 
     def _on_range(self, sensor: int, message: Range) -> None:
         reading = readers.read_range(message, sensor)

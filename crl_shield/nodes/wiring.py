@@ -10,6 +10,8 @@ from crl_shield.nodes.common import has_found_us
 
 SECTIONS = {"odom": "odometry", "scan": "lidar", "cloud": "cloud", "range": "range"}
 """The roles of sensors, and their keys in a profile."""
+CLOUD_NODE = "_clouds"
+"""Added to a shield's name, it names the node that receives its point clouds."""
 
 
 class Link(NamedTuple):

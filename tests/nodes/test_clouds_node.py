@@ -8,17 +8,15 @@ from remote import RemoteShield
 
 from crl_shield import Reason
 from crl_shield.messages import Cloud
-from crl_shield.nodes.cloud_intake import AT_ONCE
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
 
 SONAR = {"frame": "sonar", "rate": 20, "mount": {"x": 0.25, "z": 0.3}, "fov": 0.3}
-LIDAR = {"frame": "top", "rate": 5, "mount": {"z": 0.4}, "rows": 32, "columns": 1400}
+LIDAR = {"frame": "top", "rate": 10, "mount": {"z": 0.4}, "columns": 720}
 
 
 def test_it_stops_for_a_wall_and_names_a_cloud_that_it_cannot_read(write_profile):
     """Simulated time waits for the node, and each step waits for its outcome."""
-    assert 12 * LIDAR["rows"] * LIDAR["columns"] > AT_ONCE
     robot = write_profile(lidar=[], cloud=LIDAR, range=SONAR)
     with RemoteShield(robot) as shield, Simulator(shield.profile) as sim:
         sim.reset(World(walls(4, 6)), np.random.default_rng(0))

@@ -44,6 +44,31 @@ def test_no_shield():
         assert [*doctor(peer)] == ["no_shield"]
 
 
+def test_a_shield_that_turns_up_late_is_examined():
+    """Two stand-ins say what a shield would: the second, well after doctor has found the first."""
+    with Peer() as peer:
+
+        def announce(name):
+            topic, twist = f"{peer.namespace}/{name}", "geometry_msgs/msg/Twist"
+            links = [[role, f"{topic}/{role}", twist] for role in ("command", "output")]
+            links.append(["odom", f"{topic}/odom", "nav_msgs/msg/Odometry"])
+            wiring = {"node": topic, "dead_time": 0.1, "links": links, "clock": None}
+            findings = [{"fault": name, "detail": "", "fix": "none"}]
+            for ending, values in ("findings", findings), ("wiring", wiring):
+                out = peer.node.create_publisher(String, f"{name}/{ending}", common.LATCHED)
+                out.publish(String(data=json.dumps(values)))
+            return out
+
+        first, late = announce("first"), []
+
+        def meanwhile():
+            if first.get_subscription_count() and not late:
+                peer.spin(1.5)
+                late.append(announce("late"))
+
+        assert {"first", "late"} <= doctor(peer, meanwhile, seconds=5).keys()
+
+
 def test_a_healthy_graph_has_no_finding():
     with Peer() as peer:
         peer.start("sim")

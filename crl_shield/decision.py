@@ -21,6 +21,7 @@ class Reason(str, Enum):
     PERSON = "person"
     BLIND_CORNER = "blind_corner"
     DROP = "drop"
+    SLOPE = "slope"
     UNTRIED = "untried"
     BACKING_OFF = "backing_off"
     CRAMPED = "cramped"

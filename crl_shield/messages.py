@@ -99,7 +99,7 @@ class Rays(NamedTuple):
     """Of the cloud's points."""
     duration: float = 0.0
     turned: float = 0.0
-    """From its first point to its last: the seconds, and the turn that has been allowed for, rad."""
+    """From its first point to its last: the seconds, and the turn allowed for in rad."""
 
 
 class Range(NamedTuple):

@@ -39,6 +39,7 @@ class Kind(IntEnum):
     STANDING = 7
     DROP = 8
     OVERHEAD = 9
+    SLOPE = 10
 
 
 def still(points: np.ndarray, radius: float, kind: Kind, tolerates: float = 0.0) -> np.ndarray:

@@ -11,7 +11,7 @@ from crl_shield.decision import Reason
 from crl_shield.messages import MAX_POINTS, Pose, Rays, place, seen_from
 from crl_shield.robot.sensors import CloudSensor, Mount3D
 from crl_shield.safety import hazards
-from crl_shield.sensing import floor_profile, health, heights, rays, relief, surfaces, views
+from crl_shield.sensing import floor_profile, health, heights, rays, relief, slopes, surfaces, views
 from crl_shield.sensing.cells import Cells
 from crl_shield.sensing.floor import Floor
 from crl_shield.sensing.motion import Motion
@@ -62,6 +62,8 @@ class CloudTracker(Tracker):
     landed: np.ndarray = field(default_factory=lambda: np.full((2, len(_WAYS), 3), np.nan))
     landed_from: tuple[float, float] = (math.inf, math.inf)
     """Where the lowest rays of two earlier clouds met the floor; where the later was taken."""
+    downhill: np.ndarray = field(default_factory=lambda: np.zeros(slopes.WAYS))
+    """From `slopes.downhill`, of the last cloud."""
     well_placed: bool = True
     """If the last cloud was not, it neither shows floor nor refutes a ledge."""
     floorless: bool = False
@@ -123,6 +125,7 @@ class CloudTracker(Tracker):
             motion.reported(time)[2] - motion.reported(time - reading.duration)[2], math.tau
         )
         skew = abs(turned - reading.turned) + motion.turn_error * abs(turned)
+        self.downhill = slopes.downhill(reading[:3], things[UPRIGHT])
         self.range_min, self.range_max = 0.0, sensor.range_max
         return Shown(ranges, 0.0, _ALL_ROUND, 0.0, False, (reading[:3], things, skew))
 

@@ -10,7 +10,7 @@ from crl_shield.messages import Cloud, Odometry, Range, Rays, Scan
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.sensors import AnyMount, Lidar, Mount3D, RangeSensor
 from crl_shield.safety.hazards import COLUMNS, SPREAD
-from crl_shield.sensing import health, people, surfaces
+from crl_shield.sensing import health, people, slopes, surfaces
 from crl_shield.sensing.cells import WINDOW
 from crl_shield.sensing.cloud import CloudTracker
 from crl_shield.sensing.floor import Floor
@@ -179,6 +179,11 @@ class Surroundings:
             self.floor, body = self.floor or Floor(self.free_space.cell), extent.own[0]
             self.floor.stand(base, footprint.max(axis=0), margin, motion.variance)
             tracker.map_floor(self.floor, motion.pose(placed.time), body, motion.variance)
+        for each in trackers:
+            if isinstance(each, CloudTracker) and each.downhill.max() > slopes.LEAST:
+                away = float(footprint.max()) + margin + top_speed / each.sensor.rate
+                friction = self.profile.conditions.friction[0]
+                found.append(slopes.speed_limits(each.downhill, base, away, friction, margin))
         if self.floor:
             self.floor.follow(base)
             found.append(self.floor.edge(base, horizon, motion.variance, solid))

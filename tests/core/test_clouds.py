@@ -244,3 +244,15 @@ def test_real_clouds_show_floor_as_floor_and_furniture_as_obstacles(data):
             ), (name, x, y)
         for x, y in furniture:
             assert np.abs(things - complex(x, y)).min() < 0.15, (name, x, y)
+
+
+@pytest.mark.parametrize(("pitch", "least", "most"), [(2, 2, 2), (10, 0.4, 0.7), (-10, 2, 2)])
+def test_it_is_slow_downhill_and_not_uphill(pitch, least, most):
+    profile = profile_3d()
+    drive = Drive(hall(), replace(profile, cloud=(replace(profile.cloud[0], floor=False),)))
+    lean = math.tan(math.radians(pitch))  # the walls lean, and the floor stays under the wheels
+    shear = np.array([[1, 0, 0], [0, 1, 0], [-lean, 0, 1]], np.float32)
+    drive.spoil = lambda cloud: cloud._replace(points=cloud.points @ shear)
+    drive.go(2.0, seconds=0.5)
+    assert least <= drive.last.linear <= most
+    assert drive.last.reason is (Reason.SAFE if least == 2 else Reason.SLOPE)

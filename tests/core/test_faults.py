@@ -172,7 +172,8 @@ def test_in_shadow_mode_the_command_that_really_went_out_is_in_flight():
 def test_faults_are_told_from_obstacles():
     assert [reason.value for reason in Reason if not reason.is_fault] == [
         "safe", "limited", "contact_allowed", "obstacle", "unseen", "marked", "vanished",
-        "dead_sector", "person", "blind_corner", "drop", "untried", "backing_off", "cramped",
+        "dead_sector", "person", "blind_corner", "drop", "slope", "untried",
+        "backing_off", "cramped",
     ]  # fmt: skip
 
 

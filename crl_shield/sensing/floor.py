@@ -98,8 +98,8 @@ def _mark(
             continue
         if what <= Stretch.ASSUMED.value:
             # Floor grows only out of floor. A level at the foot of a drop must not join up with it.
-            i, j = int(x + (near - JOINS) * cos), int(y + (near - JOINS) * sin)
-            if near != reached and not _amid_floor(states, i, j, 1):
+            a, b = int(x + (near - JOINS) * cos), int(y + (near - JOINS) * sin)
+            if near != reached and not _amid_floor(states, a, b, 1):
                 continue
             reached = far
         for step in range(math.ceil(far - near) + 1):

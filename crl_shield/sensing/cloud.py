@@ -51,6 +51,7 @@ class Layer:
 
 @dataclass
 class CloudTracker(Tracker):
+    relies_on_memory = True
     ledges: list[Layer] = field(default_factory=list)
     sight: np.ndarray = field(default_factory=lambda: np.full(BEARINGS, BLIND))
     """How far each bearing of the last view is free, at every height."""
@@ -159,10 +160,6 @@ class CloudTracker(Tracker):
                 ledges.points = points
             ledges.view = view._replace(ranges=things[layer, RANGE])
         return forgotten, specks
-
-    def _remembers_too_close(self) -> bool:
-        """The floor round the wheels is always known from memory alone."""
-        return True
 
     def drop_inside(self, extent: Extent, base: Pose, depth: float, before: float) -> None:
         super().drop_inside(extent, base, depth, before)

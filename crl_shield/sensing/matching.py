@@ -23,6 +23,8 @@ MOST = 0.7
 AGREES, DISAGREES, UNKNOWN = range(3)
 FIRM = 2.5
 """So many points on a wall across the robot's way show how far it has driven."""
+TURN_STEP, FARTHEST_TURN = 0.1, 0.7
+"""Of the headings that are tried. A square room looks the same after 1.6 rad."""
 PRIOR = 1.0
 """Odometry weighs as much as so many points, so it decides along a featureless corridor."""
 
@@ -84,6 +86,19 @@ def fit(
     if _effect(normal, shift) > paired * LEAST**2:
         return shift[0], shift[1], shift[2], AGREES
     return 0.0, 0.0, 0.0, AGREES
+
+
+def fit_within(
+    now: Plain, walls: np.ndarray, seen_from: tuple[float, float, float], doubt: float
+) -> tuple[float, float, float, int]:
+    """`fit`, tried also from other headings, up to `doubt` rad off, until one agrees."""
+    (view, x, y, first), found = now, fit(now, walls, seen_from)
+    for n in range(1, 1 + round(min(doubt, FARTHEST_TURN) / TURN_STEP) * (found[3] != AGREES)):
+        for start in (-n * TURN_STEP, n * TURN_STEP):
+            dx, dy, turn, fitted = fit((view, x, y, first + start), walls, seen_from)
+            if fitted == AGREES:
+                return dx, dy, start + turn, AGREES
+    return found
 
 
 @njit(cache=True)

@@ -77,6 +77,8 @@ class Shown(NamedTuple):
 class Tracker(Source):
     sees_shapes = True
     """Whether its views can show people, and the robot's own motion."""
+    relies_on_memory = False
+    """Whether much that is near the robot is always out of its view, so that the pose matters."""
     points: np.ndarray = field(default_factory=lambda: np.empty((0, surfaces.COLUMNS)))
     record: np.ndarray = field(default_factory=lambda: health.new_record(1))
     view: View = NO_VIEW
@@ -229,9 +231,13 @@ class Tracker(Source):
     def _fitted(self, ranges: np.ndarray, mount: Pose, time: float, motion: Motion) -> View:
         """The view in the steady frame. If it does not lie on the reference, the robot slipped."""
         view, reference = View(ranges, *compose(motion.pose(time), mount)), self.reference
-        fitted, moved = matching.UNKNOWN, 0.0
+        fitted, moved, doubt = matching.UNKNOWN, 0.0, 0.0
         if reference and 0 < time - reference.time < 4 * REFERENCE_LASTS:
-            dx, dy, turn, fitted = matching.fit(tuple(view), reference.walls, reference.seen_from)
+            if self.relies_on_memory:
+                doubt = motion.turn_error * (motion.travelled - reference.travelled) / motion.radius
+            dx, dy, turn, fitted = matching.fit_within(
+                tuple(view), reference.walls, reference.seen_from, doubt
+            )
             if moved := math.hypot(dx, dy) + abs(turn) / 2:
                 view = View(ranges, view.x + dx, view.y + dy, view.first + turn)
                 pose = compose(view[1:], relative(mount, (0.0, 0.0, 0.0)))
@@ -240,6 +246,8 @@ class Tracker(Source):
                 reference.agreed = time
         self.lost = fitted == matching.DISAGREES
         self._watch_odometry(view, time, moved, motion)
+        if self.lost and doubt:  # a later view may find the heading again
+            return view
         if not (
             reference
             and math.dist(view[1:3], reference.seen_from[:2]) < REFERENCE_LASTS
@@ -265,7 +273,7 @@ class Tracker(Source):
         if old and matching.is_held(tuple(view), old.walls, old.seen_from, heading):
             # A robot that is seen not to obey is still believed while someone blocks the view.
             self.unproven = max(min(self.unproven, 0.0) - (behind + ahead) / UNPROVEN, -CREDIT)
-        elif self._remembers_too_close():
+        elif self.relies_on_memory or self._remembers_too_close():
             self.unproven = (
                 max(self.unproven, 0.0) + (behind + ahead + motion.radius * turned) / MOVED
             )

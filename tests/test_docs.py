@@ -62,7 +62,16 @@ def examples(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["shield.md", "simulator.md", "almost-sure.md", "cmdp.md", "pdqn.md", "neural.md"]
+    "page",
+    [
+        "shield.md",
+        "heights.md",
+        "simulator.md",
+        "almost-sure.md",
+        "cmdp.md",
+        "pdqn.md",
+        "neural.md",
+    ],
 )
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

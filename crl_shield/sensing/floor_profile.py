@@ -42,7 +42,7 @@ class Stretch(IntEnum):
 
 STEEPEST = math.tan(math.radians(14))
 """A ramp of 10°, seen from a robot that pitches."""
-DENSE, WIDEST, WIDEST_SWEPT = 0.2, 0.5, 0.7
+DENSE, WIDEST, WIDEST_SWEPT = 0.2, 0.6, 0.7
 """The longest gap that counts as seen; that is bridged; and that is bridged between the places
 where one ray has landed in successive clouds, m."""
 LOWEST = 1.35

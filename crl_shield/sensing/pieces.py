@@ -70,6 +70,8 @@ def find(
     for index in range(len(breaks) - 1):
         a, b = breaks[index], breaks[index + 1]
         width = _width(points, a, b, step)
+        if b - a > n // 2:  # the walls of a bare room go all round, and their ends meet
+            width = max(width, _width(points, a, (a + b) // 2, step))
         if width < NARROWEST:
             continue
         looked, new = a, 0

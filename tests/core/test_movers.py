@@ -11,6 +11,8 @@ from crl_shield import Reason
 from crl_shield.messages import Odometry
 from crl_shield.robot.sensors import Mount
 from crl_shield.safety.hazards import KIND, Kind
+from crl_shield.sensing import pieces
+from crl_shield.sensing.people import People
 from crl_shield.shield.selector import NearestCommand
 from crl_shield.sim.world import box, cylinder
 
@@ -196,3 +198,9 @@ def test_the_selector_follows_its_choice_with_the_same_arc_ever_slower():
     speeds, turns = np.array([*proposals]).T
     assert turns == pytest.approx(speeds / 2) and (np.diff(speeds) < 0).all()
     assert (speeds[0], len(speeds)) == (1, 5) and speeds[-1] < 0.08
+
+
+def test_the_walls_of_a_bare_room_are_not_one_small_piece():
+    view, nothing = np.full(720, 3.0), People()
+    found = pieces.find((view, 0.0, 0.0, 0.0), (nothing.views, nothing.taken), 0.0, 8.0, 0.05, 0.0)
+    assert not len(found)

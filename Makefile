@@ -4,13 +4,16 @@ BIN := .venv/bin
 # has been sourced would come before it. Neither may leak into .venv.
 RUN := env -u _ROS_WHEELS_BOOTSTRAP_COMPLETE -u PYTHONPATH -u LD_LIBRARY_PATH -u AMENT_PREFIX_PATH
 
-.PHONY: demo test lint coverage mutants bench
+.PHONY: demo test test-slow lint coverage mutants bench
 
 demo: .venv/demo.installed
 	$(RUN) $(BIN)/crl-shield demo
 
 test: .venv/dev.installed
 	$(RUN) $(BIN)/python -m pytest -n 2 --dist loadfile
+
+test-slow: .venv/dev.installed
+	$(RUN) $(BIN)/python -m pytest -m slow
 
 lint: .venv/dev.installed
 	$(RUN) $(BIN)/ruff check .

@@ -50,6 +50,7 @@ def test_certify_in_a_real_building(data, write_profile):
     assert (result["damage"], result["distance_m"] > 20) == (0, True)
 
 
+@pytest.mark.slow
 def test_the_shipped_barrier_is_reproduced_from_its_seed(tmp_path):
     result = crl_shield("learn", "jackal", "--json", cwd=tmp_path)
     assert "learning: 100%" in result.stderr

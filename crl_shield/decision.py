@@ -6,6 +6,8 @@ from enum import Enum
 from itertools import dropwhile
 from typing import NamedTuple
 
+from crl_shield.messages import Command, Linear, as_command, as_twist
+
 
 class Reason(str, Enum):
     """Why the output is what it is. docs/shield.md explains each."""
@@ -63,14 +65,22 @@ _FAULTS = frozenset(dropwhile(lambda reason: reason is not Reason.STARTING, Reas
 
 
 class Decision(NamedTuple):
-    linear: float
-    """The speed to send, m/s."""
+    linear: Linear
+    """The speed to send, m/s. For a holonomic base it is the pair (vx, vy)."""
     angular: float
     """The turn rate to send, rad/s."""
     reason: Reason
     margin: float = math.nan
     """The room that a stop from the robot's present motion and this command would leave, beyond
     the pad, in m. Negative if it lacks room, infinite with nothing near, and NaN on a fault."""
+
+    @classmethod
+    def of(cls, command: Command, reason: Reason, margin: float = math.nan) -> "Decision":
+        return cls(*as_twist(command), reason, margin)
+
+    @property
+    def command(self) -> Command:
+        return as_command(self.linear, self.angular)
 
 
 class Finding(NamedTuple):

@@ -1,15 +1,33 @@
 """Sensor readings as plain values, in the units and frames of their ROS messages."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 Pose = tuple[float, float, float]
 """x and y in metres, yaw in radians."""
 ORIGIN: Pose = (0.0, 0.0, 0.0)
-Command = tuple[float, float]
-"""Speed v in m/s, and turn rate ω in rad/s."""
+Command = tuple[float, ...]
+"""Speed v in m/s and turn rate ω in rad/s; then, for a holonomic base, the speed u to the left."""
+Linear = Any
+"""A speed v in m/s or, for a holonomic base, the pair (vx, vy)."""
+
+
+def as_command(linear: Linear, angular: float) -> Command:
+    if isinstance(linear, float) or not np.ndim(linear):
+        return float(linear), float(angular)
+    return float(linear[0]), float(angular), *map(float, linear[1:])
+
+
+def as_twist(command: Command) -> tuple[Linear, float]:
+    """The inverse of `as_command`: `linear` and `angular`."""
+    return (command[0], *command[2:]) if command[2:] else command[0], command[1]
+
+
+def scaled(command: Command, share: float) -> Command:
+    """The same path at another speed."""
+    return tuple(share * value for value in command)
 
 
 MAX_POINTS = 4_000_000

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree.ElementTree import Element
 
+from crl_shield.robot.wheels import DIFFERENTIAL
+from crl_shield.robot.drive import Drive, Limits, fitted
 from crl_shield.messages import Range, Reading, Scan
 from crl_shield.robot.sensors import CloudSensor, Lidar, RangeSensor, Sensor, clock_offset, mount_at
 from crl_shield.robot.urdf import base_height, fingerprint, link_pose, read_urdf
@@ -17,30 +19,6 @@ from crl_shield.support.settings import Interval, parse, read_yaml, setting
 
 S = TypeVar("S", Lidar, CloudSensor, RangeSensor)
 TOPIC_NAME = r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
-
-
-@dataclass(frozen=True)
-class Drive:
-    left: tuple[str, ...] = setting("the URDF joints of the left wheels")
-    right: tuple[str, ...] = setting("the URDF joints of the right wheels")
-    torque: float = setting("the most torque on one wheel", unit="Nm", bounds=(0.001, 2000))
-    track_scale: float = setting(
-        "the base driver's wheel separation multiplier; about 1.5 for skid steering",
-        1.0,
-        bounds=(0.5, 4),
-    )
-    acceleration: float | None = setting(
-        "the base driver's limit on speeding up and slowing down, if it has one",
-        None,
-        unit="m/s²",
-        bounds=(0.1, 100),
-    )
-
-
-@dataclass(frozen=True)
-class Limits:
-    linear: float = setting("top speed", unit="m/s", bounds=(0.05, 5))
-    angular: float = setting("top turn rate", unit="rad/s", bounds=(0.1, 12))
 
 
 @dataclass(frozen=True)
@@ -160,16 +138,25 @@ class Profile:
         return self.folder / f"{self.name}.npz"
 
     def identity(self) -> dict[str, Any]:
-        """Everything that a barrier depends on. It is refused for a robot that differs in any."""
+        """Everything that a barrier depends on. It is refused for a robot that differs in any.
+
+        What a profile does not use is left out, so a new key does not void the barriers so far.
+        """
         sections = {"drive": self.drive, "limits": self.limits, "conditions": self.conditions}
+        values = {
+            f"{section}.{key}": value
+            for section, values in sections.items()
+            for key, value in asdict(values).items()  # type: ignore[call-overload]
+        }
+        values |= {f"drive.steering.{k}": v for k, v in (values.pop("drive.steering") or {}).items()}
         return {
             "name": self.name,
             "urdf": fingerprint(read_urdf(Path(self.urdf))),
             "shield.period": self.shield.period,
             **{
-                f"{section}.{key}": list(value) if isinstance(value, tuple) else value
-                for section, values in sections.items()
-                for key, value in asdict(values).items()  # type: ignore[call-overload]
+                key: list(value) if isinstance(value, tuple) else value
+                for key, value in values.items()
+                if value not in (None, (), DIFFERENTIAL) or key == "drive.acceleration"
             },
         }
 
@@ -192,14 +179,15 @@ def load_profile(robot: str | Path) -> Profile:
         profile = parse(Profile, values)
         urdf = _urdf_path(path.parent, profile.urdf)
         model = read_urdf(urdf)
-        _check(profile, model)
+        _check(profile)
+        drive, limits = fitted(profile.drive, profile.limits, model, urdf)
         lidar, cloud = _mounted(profile.lidar, model), _mounted(profile.cloud, model)
         profile = replace(profile, lidar=lidar, cloud=cloud, range=_mounted(profile.range, model))
         if len(profile.sensors) == sum(each.is_cliff_sensor for each in profile.range):
             raise InputError("lidar: expected one or more, or a `cloud`, or a `range` ahead")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    return replace(profile, urdf=str(urdf), folder=path.resolve().parent)
+    return replace(profile, drive=drive, limits=limits, urdf=str(urdf), folder=path.resolve().parent)
 
 
 def _urdf_path(folder: Path, given: str) -> Path:
@@ -210,13 +198,9 @@ def _urdf_path(folder: Path, given: str) -> Path:
         raise InputError(f"urdf: {error}") from error
 
 
-def _check(profile: Profile, model: Element) -> None:
+def _check(profile: Profile) -> None:
     if not re.fullmatch(r"[^/\0]{1,60}", profile.name):
         raise InputError(f"name: {profile.name!r} cannot be part of a file name")
-    wheels = [j.get("name") for j in model.findall("joint") if j.get("type") == "continuous"]
-    for side, joints in (("left", profile.drive.left), ("right", profile.drive.right)):
-        if not joints or not set(joints) <= set(wheels):
-            raise InputError(f"drive.{side}: {list(joints)} must be among the URDF's {wheels}")
     for sensor in profile.sensors:
         key, least = sensor.section, 4 * sensor.noise
         if sum(each.topic == sensor.topic for each in profile.sensors) > 1:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from crl_shield import Shield
-from crl_shield.bases.differential import Span
+from crl_shield.bases.grid import Span
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import load_profile
 from crl_shield.sensing.surfaces import BELIEVED, EVIDENCE

@@ -18,7 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from crl_shield.bases.differential import Span
+from crl_shield.bases.car import Servo
+from crl_shield.bases.grid import Span
 from crl_shield.decision import Reason
 from crl_shield.messages import Odometry, Range, Rays, Scan
 from crl_shield.robot.profile import Profile
@@ -50,6 +51,7 @@ TYPES: dict[str, Any] = {
         Odometry, Scan, Mount, Mark, Span, View, State, Supervisor, StopWatch, Load, Escape,
         Surroundings, Motion, Stream, LidarTracker, Reference, Marks, FreeSpace, Bump, Bumper,
         Leeway, People, Rays, Range, Mount3D, CloudTracker, Layer, Floor, RangeTracker, CliffSensor,
+        Servo,
     )
 }  # fmt: skip
 LARGE, LARGEST = 1 << 16, 1 << 26

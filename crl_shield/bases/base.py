@@ -46,6 +46,14 @@ class Base(ABC):
         """What the base's own driver makes of a command."""
         return self.limited(command)
 
+    def as_arc(self, command: Command) -> tuple[float, float, float]:
+        """For looking ahead: the bearing that counts as forwards, and (v, ω) along it."""
+        return 0.0, command[0], command[1]
+
+    def from_arc(self, command: Command, v: float, w: float) -> Command:
+        """The command, changed to this (v, ω) of `as_arc`."""
+        return v, w
+
     def approach(self, cell: Command) -> tuple[Command, Command]:
         """For a stop from a cell of the grid: the command of the run-up, and the last one."""
         command = self.limited(cell)

@@ -67,14 +67,16 @@ class Car(Base):
         excess = _excess(v, w, self._grip, self.limits.angular)
         return (v, w) if excess <= ROUNDING else (v / excess, w / excess)
 
+    def from_arc(self, command: Command, v: float, w: float) -> Command:
+        return self.limited((v, w * v / command[0] if w == command[1] else w))
+
     def approach(self, cell: Command) -> tuple[Command, Command]:
         """It speeds up in a straight line, or it would slide before it is fast enough."""
         return self.limited((cell[0], 0.0)), self.limited((cell[0], cell[0] * cell[1]))
 
     def nearest(self, search: Search, command: Command, steer: bool) -> tuple[Command, int]:
         car = self._wheelbase, self._grip, self.limits.angular
-        v, w = self.limited(command)
-        (v, w, _), culprit = _nearest(search, v, w, car, steer)
+        (v, w, _), culprit = _nearest(search, command[0], command[1], car, steer)
         return (v, w), culprit
 
 

@@ -44,6 +44,12 @@ class Span(NamedTuple):
         speeds = min(v_low, v), max(v_high, v), min(w_low, w), max(w_high, w)
         return Span(*speeds, sliding, min(u_low, u), max(u_high, u), steering)
 
+    def joined(self, others: Sequence["Span"]) -> "Span":
+        v_low, v_high, w_low, w_high, _, u_low, u_high, arcs = zip(self, *others, strict=True)
+        speeds, ends = (min(v_low), max(v_high), min(w_low), max(w_high)), sum(arcs, ())
+        steering = (min(ends), max(ends)) if ends else ()
+        return Span(*speeds, self.sliding, min(u_low), max(u_high), steering)
+
     @property
     def moves(self) -> bool:
         return any(self[:7])

@@ -1,5 +1,6 @@
 """Mecanum and omni bases: they drive in any direction, and turn meanwhile."""
 
+import cmath
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -23,6 +24,8 @@ ACROSS, TURNING = 2.0, 2.0
 radius · turn rate lost)²."""
 SIDESTEP = 0.4
 """The speed of a dodge, as a share of the command's."""
+SWERVING = 0.5
+"""It goes at once the way that a turn would lead it after so many seconds."""
 
 
 class Holonomic(Base):
@@ -43,6 +46,15 @@ class Holonomic(Base):
             u *= v / command[0]
             v *= top / max(abs(u), top)
         return v, w, clipped(u, -top, top)
+
+    def as_arc(self, command: Command) -> tuple[float, float, float]:
+        return math.atan2(command[2], command[0]), math.hypot(command[0], command[2]), 0.0
+
+    def from_arc(self, command: Command, v: float, w: float) -> Command:
+        """It swerves by stepping aside, and not by turning."""
+        bearing, speed, _ = self.as_arc(command)
+        way = cmath.rect(v, bearing + SWERVING * w)
+        return self.limited((way.real, command[1] * v / speed, way.imag))
 
     def nearest(self, search: Search, command: Command, steer: bool) -> tuple[Command, int]:
         v, w, u = command

@@ -6,11 +6,15 @@ from typing import Protocol
 
 import numpy as np
 
-from crl_shield.messages import Odometry
+from crl_shield.bases.kinds import base_of
+from crl_shield.messages import Command, Linear, Odometry, as_twist
 from crl_shield.robot.profile import Profile
 from crl_shield.sensing.motion import Motion
 from crl_shield.shield.stops import LONGEST, Stop, StopWatch
 from crl_shield.support.errors import InputError
+
+STEERING = 0.5
+"""A car is given up to this long to settle on an arc before it is stopped, s."""
 
 
 class Backend(Protocol):
@@ -18,7 +22,9 @@ class Backend(Protocol):
 
     @property
     def time(self) -> float: ...
-    def command(self, linear: float, angular: float) -> None: ...
+    def command(self, linear: Linear, angular: float) -> None:
+        """For a holonomic base, `linear` is the pair (vx, vy). A car keeps its steering at 0."""
+
     def run(self, seconds: float) -> Sequence[object]:
         """Let time pass, and return what the sensors have reported meanwhile."""
 
@@ -36,7 +42,9 @@ class Experiments:
         step: float,
     ) -> None:
         self._robot, self._dead_time, self._rise = robot, dead_time, rise
-        self._safety, self._limits = profile.shield, profile.limits
+        self._safety, self._limits, self._base = profile.shield, profile.limits, base_of(profile)
+        tops = self._limits.linear, self._limits.angular, self._limits.sideways
+        self._tops = np.array(tops[: len(self._base.brake)])
         self._hold = math.ceil(profile.shield.hold / step - 1e-6) * step
         self._motion = Motion(profile, radius, dead_time)
         self._watch = StopWatch(profile.shield.hold + step, dead_time)
@@ -51,25 +59,39 @@ class Experiments:
                 stop = braking.stop if braking else stop
         return stop
 
-    def _send(self, v: float, w: float) -> None:
-        self._robot.command(v, w)
-        self._motion.sent(self._robot.time, v, w)
+    def _send(self, *wanted: float) -> Command:
+        command = self._base.limited(wanted)
+        self._robot.command(*as_twist(command))
+        self._motion.sent(self._robot.time, *command)
+        return command
 
-    def steady(self, v: float, w: float, rng: np.random.Generator) -> Stop:
-        """Reach (v, w), or get as near to it as the robot can without sliding, and stop."""
-        share = abs(v) / self._limits.linear + abs(w) / self._limits.angular
-        run_up = self._dead_time + self._rise * min(share, 1.2) + rng.uniform(0.05, 0.2)
-        end = self._robot.time + run_up
-        self._send(v, w)
+    def _aside(self, rng: np.random.Generator) -> list[float]:
+        """The rest of a command: for a base that strafes, any lateral speed, often a limit."""
+        return [top * rng.uniform(-1.3, 1.3) for top in self._tops[2:].tolist()]
+
+    def _grip_for(self, seconds: float) -> None:
+        end = self._robot.time + seconds
         while self._robot.time < end and not self._motion.measured.sliding:
             self._run(0.015)
-        return self._stop(v, w)
+
+    def steady(self, cell: Command, rng: np.random.Generator) -> Stop:
+        """Reach a cell of the grid, or get as near to it as the robot can without sliding. Stop."""
+        first, last = self._base.approach(cell)
+        v, w, *u = np.abs(first) / self._tops
+        self._send(*first)
+        self._grip_for(
+            self._dead_time + self._rise * min(max([v, *u]) + w, 1.2) + rng.uniform(0.05, 0.2)
+        )
+        if last != first:
+            self._send(*last)
+            self._grip_for(STEERING * rng.random() ** (1 if last[0] == first[0] else 3))
+        return self._stop(*last)
 
     def manoeuvre(self, rng: np.random.Generator) -> Stop:
         """A few commands of one random size, some held for a period and some for long."""
-        size = rng.uniform(0, 1, 2) ** 1.5 * 1.5 * (self._limits.linear, self._limits.angular)
-        limit = np.array([self._limits.linear, self._limits.angular])
-        commands = np.clip(rng.uniform(-size, size, (rng.integers(2, 5), 2)), -limit, limit)
+        limit = self._tops
+        size = rng.uniform(0, 1, len(limit)) ** 1.5 * 1.5 * limit
+        commands = rng.uniform(-size, size, (rng.integers(2, 5), len(limit))).clip(-limit, limit)
         commands[:, 0] = np.copysign(
             commands[:, 0], commands[0, 0] if rng.random() < 0.7 else commands[:, 0]
         )
@@ -77,8 +99,8 @@ class Experiments:
         if rng.random() < 0.25:  # a long, fast spin, in which sideways slip builds up
             spin = rng.choice((-1, 1)) * np.minimum(rng.uniform(0.6, 1.3, len(commands)), 1)
             commands[:, 1], longest = spin * self._limits.angular, 2 * self._rise
-        for v, w in commands[:-1].tolist():
-            self._send(v, w)
+        for command in commands[:-1].tolist():
+            self._send(*command)
             self._run(self._safety.period + rng.random() ** 2 * longest)
         return self._stop(*commands[-1].tolist())
 
@@ -87,35 +109,35 @@ class Experiments:
         limits, period = self._limits, self._safety.period
         shares = np.minimum(rng.uniform((0.5, 0.5, 0.5), 1.4), 1) * rng.choice((-1, 1), 3)
         v, w = (shares[:2] * (limits.linear, limits.angular)).tolist()
-        self._send(v, w * shares[2] * rng.random() ** 3 / 2)
+        self._send(v, w * shares[2] * rng.random() ** 3 / 2, *self._aside(rng))
         self._run(self._dead_time + self._rise * rng.uniform(0.7, 1.5))
-        self._send(v, w)
+        command = self._send(v, w, *self._aside(rng))
         for _ in range(rng.integers(1, 4 + round(self._rise / period))):
             self._run(period)
             if self._motion.measured.sliding:
                 break
-        return self._stop(v, w)
+        return self._stop(*command)
 
     def pirouette(self, rng: np.random.Generator) -> Stop:
         """Go from an arc into a spin on the spot, and stop while the body still drifts."""
         limits, period = self._limits, self._safety.period
         top_v, top_w = (rng.choice((-1, 1), 2) * (limits.linear, limits.angular)).tolist()
-        self._send(top_v * rng.uniform(0.1, 0.7), top_w * rng.random())
+        self._send(top_v * rng.uniform(0.1, 0.7), top_w * rng.random(), *self._aside(rng))
         self._run(self._dead_time + self._rise * rng.uniform(0.5, 1.5))
         v, w = top_v * 0.3 * rng.uniform(-1, 1) ** 3, top_w * min(rng.uniform(0.3, 1.2), 1)
-        self._send(v, w)
+        command = self._send(v, w, *(u * rng.random() ** 3 for u in self._aside(rng)))
         self._run(period + 1.5 * self._rise * rng.random())
         end = self._robot.time + self._rise
         while self._motion.measured.sliding and self._robot.time < end:
             self._run(0.02)
-        return self._stop(v, w)
+        return self._stop(*command)
 
-    def _stop(self, v: float, w: float) -> Stop:
-        """Follow (v, w) for one more period, then brake until the robot rests."""
-        self._send(v, w)
-        self._watch.sent(self._robot.time, (v, w), self._motion.span(), self._motion)
+    def _stop(self, *wanted: float) -> Stop:
+        """Follow a command for one more period, then brake until the robot rests."""
+        command = self._send(*wanted)
+        self._watch.sent(self._robot.time, command, self._motion.span(), self._motion)
         self._run(self._hold)
-        self._send(0.0, 0.0)
+        self._send(*self._base.brake)
         self._watch.braked(self._robot.time)
         while self._watch.command:
             if stop := self._run(0.02):

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import numpy as np
 
-from crl_shield.bases.differential import Span
+from crl_shield.bases.grid import Span
 from crl_shield.cli.main import Report
 from crl_shield.robot.profile import load_profile
 from crl_shield.safety.convex import FRONT

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.bases.differential import SKID, Grid, Span, usual_slip
+from crl_shield.bases.kinds import grid_of
+from crl_shield.bases.grid import SKID, Grid, Span, usual_slip
 from crl_shield.calibration.experiments import Experiments
 from crl_shield.evidence.checkpoint import keeping
 from crl_shield.evidence.workers import RunOptions, WorkerPool
@@ -21,7 +22,7 @@ from crl_shield.robot.profile import Conditions, Profile, as_values
 from crl_shield.safety import convex
 from crl_shield.safety.footprint import sweep
 from crl_shield.safety.tubes import Tubes, rounded_up
-from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.shield.barrier import EVIDENCE, TubeBarrier
 from crl_shield.shield.stops import LONGEST, Stop
 from crl_shield.shield.tables import outline_of
 from crl_shield.sim.physics import RATE, Dynamics
@@ -104,21 +105,20 @@ class Batch(NamedTuple):
 
 def _packed(stops: list[Stop]) -> np.ndarray:
     """Per stop: its span, the number of its readings, and each one's time, pose and velocity."""
-    return np.hstack(
-        [[*stop.span, len(stop.times), *np.column_stack(stop[1:]).flat] for stop in stops]
-    )
+    packed = []
+    for span, *readings in stops:
+        arcs = span.steering or (math.nan, math.nan)
+        packed.append([*span[:7], *arcs, len(readings[0]), *np.column_stack(readings).flat])
+    return np.hstack(packed)
 
 
 def _unpacked(values: np.ndarray) -> Iterator[Stop]:
     while len(values):
-        (*bounds, sliding, count), end = values[:6].tolist(), 6 + 7 * int(values[5])
-        readings, values = values[6:end].reshape(int(count), 7), values[end:]
-        yield Stop(
-            Span._make([*bounds, bool(sliding)]),
-            readings[:, 0],
-            readings[:, 1:4].copy(),
-            readings[:, 4:],
-        )
+        (*bounds, sliding, u_low, u_high, right, left, count) = values[:10].tolist()
+        arcs, end = () if math.isnan(right) else (right, left), 10 + 7 * int(count)
+        readings, values = values[10:end].reshape(int(count), 7), values[end:]
+        span = Span._make([*bounds, bool(sliding), u_low, u_high, arcs])
+        yield Stop(span, readings[:, 0], readings[:, 1:4].copy(), readings[:, 4:])
 
 
 class _Experimenter:
@@ -129,7 +129,7 @@ class _Experimenter:
     ) -> None:
         self._sim, self._seed = Simulator(profile), seed
         self._about = profile, radius, dead_time, rise, 1 / RATE
-        self._grid = Grid.up_to(profile.limits.linear, profile.limits.angular)
+        self._cells = grid_of(profile.identity()).cells().T.tolist()
 
     def __call__(self, batch: Batch) -> np.ndarray:
         conditions = self._sim.profile.conditions
@@ -140,9 +140,9 @@ class _Experimenter:
         elif batch.round % 4:  # the longest stops have the longest latency
             dynamics = corners[rng.integers(len(corners))]._replace(latency=conditions.latency[1])
         self._sim.reset(World(start=(0, 0, rng.uniform(0, math.tau))), rng, dynamics, scans=False)
-        experiments, (v, w) = Experiments(self._sim, *self._about), self._grid.velocities()
+        experiments = Experiments(self._sim, *self._about)
         if batch.rows:
-            return _packed([experiments.steady(v[row], w[row], rng) for row in batch.rows])
+            return _packed([experiments.steady(self._cells[row], rng) for row in batch.rows])
         return _packed([getattr(experiments, batch.kind)(rng) for _ in range(_BATCH)])
 
 
@@ -151,8 +151,8 @@ def learn(
     seed: int = 0,
     *,
     where: RunOptions = RunOptions(),  # noqa: B008
-    rounds: int = ROUNDS,
-    manoeuvres: int = MANOEUVRES,
+    rounds: int | None = None,
+    manoeuvres: int | None = None,
 ) -> TubeBarrier:
     """The result depends on the profile and the seed, and not on the number of workers."""
     with Simulator(profile) as sim:
@@ -163,6 +163,10 @@ def learn(
         barrier.probed[:] = zone
     radius, grid = barrier.radius, barrier.grid
 
+    # A base that strafes has three times the cells, and no skid to hunt for.
+    strafes = len(grid.laterals) > 1
+    rounds = (EVIDENCE if strafes else ROUNDS) if rounds is None else rounds
+    manoeuvres = MANOEUVRES // (1 + 2 * strafes) if manoeuvres is None else manoeuvres
     cells = np.arange(grid.size - 1)
     groups = [tuple(rows.tolist()) for rows in np.array_split(cells, len(cells) // _BATCH)]
     plan = [(i, rows, "", False) for i in range(rounds) for rows in groups]
@@ -207,7 +211,6 @@ def alike(grid: Grid, radius: float, span: Span) -> np.ndarray:
     """
     if span.sliding:
         return np.arange(grid.size) == grid.size + SKID
-    v, w = np.abs(grid.velocities())
-    speed, turn = np.abs(np.reshape(span[:4], (2, 2))).max(axis=1)
+    (v, w), speed, turn = grid.paces(), span.speed(0.0), max(span.w_high, -span.w_low)
     slip = [usual_slip(grid.speeds[-1], radius, rate) for rate in w]
     return np.append((np.hypot(v, slip) >= NEARLY * speed) & (w >= NEARLY * turn), False)

@@ -77,13 +77,15 @@ class Mark(NamedTuple):
         return place(np.array([self[:3]]), np.stack([np.full_like(along, shift), along], axis=1))
 
 
-def _marks_for(pose: Pose, linear: float, angular: float, body: np.ndarray) -> list[Mark]:
+def _marks_for(pose: Pose, command: Command, body: np.ndarray) -> list[Mark]:
     """Where a robot at `pose` that was following this command has met something."""
     front, left, back, right = body[:: convex.DIRECTIONS // 4].tolist()
-    radius = float(body.max())
+    radius, linear, angular = float(body.max()), complex(command[0], *command[2:]), command[1]
     if abs(linear) >= radius * abs(angular) / 2:
         # Glass is wide, so the line is twice as wide as the robot.
-        lines = [((front, 0, 0) if linear > 0 else (-back, 0, math.pi), 2 * radius)]
+        way, bearing = linear / abs(linear), math.atan2(linear.imag + 0.0, linear.real)
+        edge = way * float(body[round(bearing / convex.STEP)])
+        lines = [((edge.real, edge.imag, bearing), 2 * radius)]
     else:
         # The two corners that swing outwards. Marking more would wall the robot in.
         half = radius / 4
@@ -140,7 +142,7 @@ class Marks:
         """Mark the place. `beside` are (n, 2) returns that may belong to the cause, in the base
         frame. Returns False if the place was marked already."""
         new, drift, known = [], self.profile.odometry.drift, len(self.marks)
-        for mark in _marks_for(bump.pose, *command, body):
+        for mark in _marks_for(bump.pose, command, body):
             same = [old for old in self.marks if _same(old, mark, old.error(drift))]
             self.marks = [old for old in self.marks if old not in same]
             mark = mark._replace(hits=1 + max((old.hits for old in same), default=0))

@@ -8,7 +8,8 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 
-from crl_shield.bases.differential import Span, usual_slip
+from crl_shield.bases.car import Servo, tightest
+from crl_shield.bases.grid import Span, curvature, usual_slip
 from crl_shield.messages import ORIGIN, Odometry, Pose, compose, relative
 from crl_shield.robot.profile import Profile
 from crl_shield.safety.check import Slack
@@ -39,8 +40,14 @@ SKID_TIME = 0.08
 VEER = 0.15
 """Wheels that spin or lock do so unevenly. A change of 1 m/s counts as a turn by this much, rad."""
 
+ROLLING = 0.3
+"""Below this speed, a car's turn rate says too little about its steering, m/s."""
+ROCKING = 0.05
+"""A base that may not reverse still rolls back a little, at up to this share of its top speed."""
+
 Error = tuple[float, float, float]
-"""Of a pose: m behind, m ahead, and rad turned."""
+"""Of a pose: m behind, m ahead, and rad turned. For a base that strafes, both distances also hold
+what it may be off to either side."""
 
 
 @dataclass
@@ -72,14 +79,22 @@ class Motion:
     """By the footprint's rim, m."""
     variance: float = 0.0
     """Of the position, summed since the start, m². Differences give the drift between two times."""
+    servo: Servo | None = None
+    """A car's steering."""
+
+    def __post_init__(self) -> None:
+        if (steering := self.profile.drive.steering) and not self.servo:
+            anywhere = -tightest(steering), tightest(steering)
+            self.servo = Servo(*anywhere)
+            self.commands = deque([(-math.inf, Span.of(0.0, 0.0)._replace(steering=anywhere))])
 
     @property
     def resting(self) -> bool:
-        return not any(self.measured)
+        return not self.measured.moves
 
     @property
     def turn_error(self) -> float:
-        return TURN_ERROR[len(self.profile.drive.left) > 1]
+        return TURN_ERROR[len(self.profile.drive.driven) > 2]
 
     def measure(self, taken: float, odometry: Odometry) -> None:
         if self.history:
@@ -101,12 +116,22 @@ class Motion:
     def _estimate(self, odometry: Odometry) -> None:
         limits, (slip_v, slip_w, slip_lateral) = self.profile.limits, self.slip
         v, w = _trimmed(odometry.linear, limits.linear), _trimmed(odometry.angular, limits.angular)
-        excess = max(abs(v) / limits.linear, abs(w) / limits.angular)
-        sideways = abs(odometry.lateral + slip_lateral)
-        sliding = sideways > usual_slip(limits.linear, self.radius, abs(w)) or excess > 1
-        self.measured, self.overspeed = Span(v, v, w, w, sliding), excess > OVERSPEED
-        if slip_v or slip_w:  # either account may be the true one
-            self.measured = self.measured.including(v + slip_v, w + slip_w)
+        top = limits.linear if v > 0 else max(limits.backwards, ROCKING * limits.linear)
+        excess, u, slip_u, sliding = max(abs(v) / top, abs(w) / limits.angular), 0.0, 0.0, False
+        steering = self.profile.drive.steering
+        if limits.lateral:
+            u, slip_u = _trimmed(odometry.lateral, limits.lateral), slip_lateral
+            excess = max(excess, abs(u) / limits.lateral)
+        else:
+            axle = steering.axle or 0.0 if steering else 0.0
+            sideways = abs(odometry.lateral + slip_lateral + axle * odometry.angular)
+            sliding = sideways > usual_slip(limits.linear, self.radius, abs(w))
+        arc = (curvature(odometry.linear, w),) * 2 if steering and abs(v) > ROLLING else ()
+        self.measured = Span(v, v, w, w, sliding or excess > 1, u, u)
+        if slip_v or slip_w or slip_u:  # either account may be the true one
+            self.measured = self.measured.including(v + slip_v, w + slip_w, u + slip_u)
+        self.measured = self.measured._replace(steering=arc) if arc else self.measured
+        self.overspeed = excess > OVERSPEED
 
     def correct(self, time: float, pose: Pose, seconds: float, lasts: float) -> None:
         """Scans show that the robot was at `pose`, and that the error built up over `seconds`.
@@ -133,7 +158,7 @@ class Motion:
         turn = abs(math.remainder(odometry.yaw - expected[2], math.tau))
         seconds = elapsed if odometry.stamp else max(elapsed, usual_gap)  # it may come in bursts
         zeroed = math.hypot(*odometry[:3]) < 0.01 and distance > 0.05
-        too_far = distance > 0.05 + 2 * limits.linear * seconds
+        too_far = distance > 0.05 + 2 * limits.speed * seconds
         if not (zeroed or too_far or turn > 0.1 + 2 * limits.angular * seconds):
             return False
         self.frame = compose(compose(self.frame, expected), relative(odometry[:3], ORIGIN))
@@ -163,20 +188,33 @@ class Motion:
     def pose(self, time: float) -> Pose:
         return compose(self.frame, self.reported(time))
 
+    def course(self, time: float) -> tuple[Pose, float]:
+        """The pose, and the speed ahead. A base that strafes is taken to face the way it goes."""
+        (x, y, yaw), latest, span = self.pose(time), self.history[-1][1], self.span()
+        if not (span.u_low or span.u_high):
+            return (x, y, yaw), latest.linear
+        bearing = math.atan2(span.u_low + span.u_high, span.v_low + span.v_high)
+        speed = latest.linear * math.cos(bearing) + latest.lateral * math.sin(bearing)
+        return (x, y, yaw + bearing), speed
+
     def uncertainty(self, time: float) -> Error:
         """How far the robot may be from `pose(time)`, for lack of a reading at that time."""
         (start, before), (end, after) = self._around(time)
         age = min(abs(time - start), abs(end - time)) - FRESH
         behind = ahead = turned = 0.0
+        strafes = bool(self.profile.limits.lateral)
         if age > 0:
             nearest = before if abs(time - start) <= abs(end - time) else after
-            span = self._span_since(start, self.measured).including(before.linear, before.angular)
-            v_low, v_high, w_low, w_high, _ = span.including(after.linear, after.angular)
-            behind, ahead = age * (nearest.linear - v_low), age * (v_high - nearest.linear)
+            span = self._span_since(start, self.measured).including(*before[3:6])
+            v_low, v_high, w_low, w_high, _, u_low, u_high, _ = span.including(*after[3:6])
+            aside = strafes * max(u_high - nearest.lateral, nearest.lateral - u_low)
+            behind = age * max(nearest.linear - v_low, aside)
+            ahead = age * max(v_high - nearest.linear, aside)
             turned = age * max(w_high - nearest.angular, nearest.angular - w_low)
         if any(self.slip):
-            v, w, _ = (max(time - self.slip_seen, 0.0) * rate for rate in self.slip)
-            behind, ahead, turned = behind + max(-v, 0.0), ahead + max(v, 0.0), turned + abs(w)
+            v, w, u = (max(time - self.slip_seen, 0.0) * rate for rate in self.slip)
+            behind, ahead = behind + max(-v, strafes * abs(u)), ahead + max(v, strafes * abs(u))
+            turned += abs(w)
         return behind, ahead, turned
 
     def slack(self, now: float) -> Slack:
@@ -185,10 +223,12 @@ class Motion:
         if self.changed_at < self.history[-1][0]:
             unanswered = self.unanswered(self.confirmed_at, now)
             behind, ahead, turned = map(max, (behind, ahead, turned), unanswered)
+        strafes = bool(self.profile.limits.lateral)
+        aside = strafes * max(behind, ahead)
         if now - self.confirmed_at <= TRUSTED:
-            return behind, ahead, 0.0, turned
+            return behind, ahead, aside, turned
         # No scan has checked odometry since then, and it may come from the wheels alone.
-        later, driven, aside = now, 0.0, 0.0
+        later, driven, swayed, lateral = now, 0.0, 0.0, self.history[-1][1].lateral
         slowest = fastest = latest = self.history[-1][1].linear
         for taken, reading in reversed(self.history):
             seconds, later = later - max(taken, self.confirmed_at + TRUSTED), taken
@@ -197,11 +237,12 @@ class Motion:
             change = max(slowest - reading.linear, reading.linear - fastest, 0.0)
             slowest, fastest = min(slowest, reading.linear), max(fastest, reading.linear)
             error = self.turn_error * (abs(reading.angular) * seconds + VEER * change)
-            driven += abs(reading.linear) * seconds
+            driven += math.hypot(reading.linear, strafes * reading.lateral) * seconds
+            swayed = max(swayed, strafes * abs(reading.lateral - lateral))
             turned, aside = turned + error, aside + error * driven
         behind += SKID_TIME * (latest - slowest)
         ahead += SKID_TIME * (fastest - latest)
-        return behind, ahead, aside, turned
+        return behind, ahead, aside + SKID_TIME * swayed, turned
 
     def unanswered(self, start: float, end: float) -> Error:
         """What the commands should have done between two times, where odometry has shown nothing.
@@ -212,23 +253,24 @@ class Motion:
         behind = ahead = turned = 0.0
         for when, span in reversed(self.commands):
             seconds, end = max(end - max(when, start), 0.0), min(end, when)
-            behind, ahead = (
-                behind - seconds * min(span.v_low, 0),
-                ahead + seconds * max(span.v_high, 0),
-            )
+            aside = max(span.u_high, -span.u_low)
+            behind += seconds * max(-span.v_low, aside)
+            ahead += seconds * max(span.v_high, aside)
             turned += seconds * max(span.w_high, -span.w_low)
             if when <= start:
                 break
         return behind, ahead, turned
 
-    def sent(self, now: float, v: float, w: float) -> None:
-        when, span = self.commands[-1]
-        if span == (v, v, w, w, False):
+    def sent(self, now: float, v: float, w: float, u: float = 0.0) -> None:
+        (when, span), steering = self.commands[-1], self.profile.drive.steering
+        arcs = self.servo.sent(now, v, w, steering) if self.servo and steering else ()
+        new = Span(v, v, w, w, False, u, u, arcs)
+        if span == new:
             return
         if now - when < TOGETHER:
-            self.commands[-1] = when, span.including(v, w)
+            self.commands[-1] = when, span.joined([new])
         else:
-            self.commands.append((now, Span(v, v, w, w)))
+            self.commands.append((now, new))
             if self.commands[1][0] < now - HISTORY:
                 self.commands.popleft()
 
@@ -254,13 +296,12 @@ class Motion:
         return self.commanded().speed(radius) <= CREEP and self.measured.speed(radius) <= 2 * CREEP
 
     def _span_since(self, time: float, known: Span) -> Span:
-        v_low, v_high, w_low, w_high, sliding = known
-        for when, (slowest, fastest, rightmost, leftmost, _) in reversed(self.commands):
-            v_low, v_high = min(v_low, slowest), max(v_high, fastest)
-            w_low, w_high = min(w_low, rightmost), max(w_high, leftmost)
+        spans = []
+        for when, span in reversed(self.commands):
+            spans.append(span)
             if when <= time - self.dead_time:
                 break
-        return Span(v_low, v_high, w_low, w_high, sliding)
+        return known.joined(spans)
 
 
 def _trimmed(value: float, limit: float) -> float:

@@ -140,7 +140,7 @@ class Surroundings:
 
     def _look(self, tracker: Tracker, placed: Placed, now: float, extent: Extent) -> bool:
         motion, stream, (_, footprint, reach, lasts, _) = self.motion, tracker.stream, extent
-        top_speed, margin = self.profile.limits.linear, self.profile.shield.margin
+        top_speed, margin = self.profile.limits.speed, self.profile.shield.margin
         # Hazards are also needed wherever the robot may be by the time that this view times out.
         horizon = reach + top_speed * stream.timeout
         tracked = max(horizon + top_speed * stream.delay + 0.3, TRACKED)

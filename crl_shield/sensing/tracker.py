@@ -189,7 +189,7 @@ class Tracker(Source):
             known = returned, self.points, self.people.walkers()
             places = hiding.places(tuple(view), *known, horizons.hidden, self.range_max)
             away = float(extent.own.max()) + self.profile.shield.margin
-            base, v = motion.pose(time), motion.history[-1][1].linear
+            base, v = motion.course(time)
             self.people.add_hidden(view, time, places, base, v, away)
         self.view, self.viewed = view, time
         if self.corrects_pose:
@@ -269,7 +269,7 @@ class Tracker(Source):
         behind, ahead, turned = motion.unanswered(self.viewed, until)
         if not (behind or ahead or turned):
             return
-        heading = motion.pose(time)[2]
+        heading = motion.course(time)[0][2]
         if old and matching.is_held(tuple(view), old.walls, old.seen_from, heading):
             # A robot that is seen not to obey is still believed while someone blocks the view.
             self.unproven = max(min(self.unproven, 0.0) - (behind + ahead) / UNPROVEN, -CREDIT)

@@ -7,13 +7,15 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from crl_shield.bases.differential import SKID, Grid
+from crl_shield.bases.kinds import grid_of
+from crl_shield.robot.wheels import CAR
+from crl_shield.bases.grid import SKID, Grid
 from crl_shield.safety.convex import DIRECTIONS
 from crl_shield.safety.tubes import LEVERS, TICK, TICKS, Tubes, rates_of, rounded_up
 from crl_shield.shield import migration
@@ -57,21 +59,26 @@ class TubeBarrier:
     """How far beyond the robot's outline it has been damaged while driving, per direction, m."""
     learned_seeds: tuple[int, ...] = ()
     """Of the runs of `certify` whose failures it has learned from, and which prove nothing now."""
+    laterals: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    """With `speeds` and `turn_rates`, the axes of the `Grid`."""
 
     @classmethod
     def untried(
         cls, robot: dict[str, Any], seed: int, dead_time: float, radius: float
     ) -> "TubeBarrier":
-        grid = Grid.up_to(robot["limits.linear"], robot["limits.angular"])
+        grid = grid_of(robot)
         per_row = np.zeros(grid.size, np.int64), np.zeros(grid.size)
         outline = np.zeros(DIRECTIONS), np.zeros(DIRECTIONS)
-        return cls(
-            robot, seed, dead_time, radius, *grid, *Tubes.at_rest(grid.size), *per_row, *outline
-        )
+        arrays = *grid[:2], *Tubes.at_rest(grid.size), *per_row, *outline
+        return cls(robot, seed, dead_time, radius, *arrays, laterals=grid.laterals)  # type: ignore
 
     @property
     def grid(self) -> Grid:
-        return Grid(self.speeds, self.turn_rates)
+        return Grid(self.speeds, self.turn_rates, self.laterals, self.robot.get("drive.kind") == CAR)
+
+    @property
+    def _stored(self) -> tuple[str, ...]:
+        return "speeds", "turn_rates", *LEARNED, *["laterals"] * (len(self.laterals) > 1)
 
     @property
     def observed(self) -> Tubes:
@@ -83,7 +90,8 @@ class TubeBarrier:
             return self.observed
         v, w = (np.append(values, 0.0) for values in self.grid.velocities())
         tubes = self.observed.delayed(v, w, self.lag)
-        tubes.reach[SKID] += rounded_up(self.lag[SKID] * self.speeds[-1])  # in any direction
+        tubes.reach[:SKID] += rounded_up(self.grid.strafed(self.lag[:SKID]))[:, None]
+        tubes.reach[SKID] += rounded_up(self.lag[SKID] * self.grid.paces()[0].max())  # any way
         # Gentle braking that goes as far as driving on for the lag takes twice as long.
         earlier = np.arange(TICKS) - np.ceil(2 * self.lag / TICK).astype(int)[:, None]
         rates = np.take_along_axis(self.rates, np.maximum(earlier, 0)[..., None], axis=1)
@@ -91,7 +99,7 @@ class TubeBarrier:
 
     def tried(self) -> np.ndarray:
         tried = (self.stops >= EVIDENCE) & (self.lag <= MAX_LAG)
-        tried[(len(tried) - 1) // 2] = True  # standing still needs no evidence
+        tried[:SKID] |= ~self.grid.paces().any(axis=0)  # standing still needs no evidence
         return tried
 
     def copy(self) -> "TubeBarrier":
@@ -124,12 +132,15 @@ class TubeBarrier:
         self.rates[row] = np.maximum.accumulate(widened[::-1])[::-1]
 
     def check_robot(self, robot: Mapping[str, Any]) -> None:
-        """Raise unless it was learned for `robot`."""
+        """Raise unless it was learned for `robot`, or for one that only reverses faster."""
         differences = [
-            f"{key} is {robot.get(key)} here and was {value}"
-            for key, value in self.robot.items()
-            if robot.get(key) != value
+            f"{key} is {robot.get(key)} here and was {self.robot.get(key)}"
+            for key in {**self.robot, **robot}
+            if robot.get(key) != self.robot.get(key) and key != "limits.reverse"
         ]
+        reverse = robot.get("limits.reverse", robot["limits.linear"])
+        if not differences and reverse > -self.speeds[0]:
+            differences = [f"limits.reverse is {reverse} here and was {abs(self.speeds[0])}"]
         if differences:
             raise InputError(
                 f"the barrier was learned for another robot ({self.robot['name']}): "
@@ -139,7 +150,7 @@ class TubeBarrier:
     def merged(self, other: "TubeBarrier") -> "TubeBarrier":
         """The union: it forbids what either has seen to be unsafe, in any order of merging."""
         other.check_robot(self.robot)
-        if other.reach.shape != self.reach.shape:
+        if not np.array_equal(other.grid.cells(), self.grid.cells()):
             raise InputError("the barriers have different velocity grids")
         union = {name: np.maximum(getattr(self, name), getattr(other, name)) for name in LEARNED}
         dead_time = max(self.dead_time, other.dead_time)
@@ -155,7 +166,7 @@ class TubeBarrier:
         digest = hashlib.sha256(
             json.dumps([self.robot, self.dead_time, self.radius], sort_keys=True).encode()
         )
-        for name in ("speeds", "turn_rates", *LEARNED):
+        for name in self._stored:
             digest.update((getattr(self, name).astype("<f8") + 0.0).tobytes())  # −0 is 0
         return digest.hexdigest()
 
@@ -163,7 +174,7 @@ class TubeBarrier:
         header = {"robot": self.robot, "seed": self.seed, "dead_time": self.dead_time}
         header["radius"] = self.radius
         header |= {"learned_seeds": self.learned_seeds} if self.learned_seeds else {}
-        arrays = {name: getattr(self, name) + 0 for name in ("speeds", "turn_rates", *LEARNED)}
+        arrays = {name: getattr(self, name) + 0 for name in self._stored}
         ROBOT_BARRIER.write(Path(path), KINDS[0], header, arrays)
 
     @classmethod
@@ -204,9 +215,9 @@ class TubeBarrier:
                 raise ValueError(f"{name} must not be of type {array.dtype}")
         if (np.diff(self.rates, axis=1) > 0).any():
             raise ValueError("rates must not rise with time")
-        for grid, limit in ((self.speeds, "limits.linear"), (self.turn_rates, "limits.angular")):
-            rising = grid.ndim == 1 and len(grid) % 2 and (np.diff(grid) > 0).all()
-            if not (rising and (grid == -grid[::-1]).all() and grid[-1] == self.robot[limit]):
-                raise ValueError(f"the grid must rise symmetrically to {limit}")
+        for own, usual in zip(self.grid[:3], grid_of(self.robot)[:3], strict=True):
+            rising = own.ndim == 1 and (own == 0).any() and (np.diff(own) > 0).all()
+            if not (rising and (own[[0, -1]] == usual[[0, -1]]).all()):
+                raise ValueError("the grid must rise through zero to the limits")
         if not (0 <= self.dead_time < 10 and 0 <= self.radius < 10 and "name" in self.robot):
             raise ValueError("the header lacks the dead time, the radius or the robot's name")

@@ -26,8 +26,8 @@ class Bumper:
     since: float = -math.inf
     until: float = -math.inf
     """It counts as pressed from `since` until then."""
-    way: Command = (1.0, 0.0)
-    """The signs of the motion that pressed it: either driving or turning."""
+    way: Command = (1.0, 0.0, 0.0)
+    """The motion (v, ω, u) that pressed it, of size 1: either driving or turning."""
     travelled: float = -math.inf
     """`Motion.travelled` when it was pressed."""
 
@@ -38,11 +38,12 @@ class Bumper:
             self.patience, self.until = CHATTER, max(now + max(SAME, 1.5 * gap), self.until)
             return False
         if command:
-            v, w = command
-            drives = abs(v) >= radius * abs(w) / 2
-            self.way = (math.copysign(1, v), 0.0) if drives else (0.0, math.copysign(1, w))
+            v, w, u = (*command, 0.0)[:3]
+            speed = math.hypot(v, u)
+            drives = speed >= radius * abs(w) / 2
+            self.way = (v / speed, 0.0, u / speed) if drives else (0.0, math.copysign(1, w), 0.0)
         elif travelled - self.travelled > 0.1:
-            self.way = (1.0, 0.0)  # most bumpers are at the front
+            self.way = (1.0, 0.0, 0.0)  # most bumpers are at the front
         self.patience, self.since, self.travelled = SAME if command else CHATTER, now, travelled
         return True
 
@@ -59,14 +60,16 @@ class Bumper:
 
     def backing_off(self, command: Command, radius: float, travelled: float) -> Command:
         """The part of a command that undoes the motion that pressed it; after a turn, reversing."""
-        (v, w), (drove, turned) = command, self.way
-        if travelled - self.travelled >= BACK_OFF:
-            return 0.0, 0.0
-        if v * (drove or 1) < 0:
-            return math.copysign(min(abs(v), BACK_OFF_SPEED), v), 0.0
-        return 0.0, math.copysign(
-            min(abs(w), BACK_OFF_SPEED / radius), w
-        ) if w * turned < 0 else 0.0
+        (v, w, u), (drove, turned, strafed) = (*command, 0.0)[:3], self.way
+        away = (0.0, 0.0, 0.0)
+        if travelled - self.travelled < BACK_OFF:
+            drove = 1.0 if turned else drove
+            if (back := -v * drove - u * strafed) > 0:
+                speed = min(back, BACK_OFF_SPEED)
+                away = 0.0 - speed * drove, 0.0, 0.0 - speed * strafed
+            elif w * turned < 0:
+                away = 0.0, math.copysign(min(abs(w), BACK_OFF_SPEED / radius), w), 0.0
+        return away[: len(command)]
 
     def findings(self, now: float) -> list[Finding]:
         if not (self.pressed(now) and self.long):

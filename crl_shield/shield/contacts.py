@@ -67,13 +67,13 @@ def explain(hits: np.ndarray, command: Command, tables: Tables, margin: float) -
     hits = within_reach(hits, tables)
     local, gaps = hits @ (1, 1j), hits @ convex.NORMALS.T - tables.solid.max(axis=0)
     normal, distance = (convex.NORMALS @ (1, 1j))[gaps.argmax(axis=1)], gaps.max(axis=1)
-    linear, angular = command
+    linear, angular = complex(command[0], *command[2:]), command[1]
     closing = ((linear + 1j * angular * local) * normal.conj()).real
     speed = abs(linear) + tables.radius * abs(angular)
     # A wall that the robot runs along has points ahead that it closes in on, but its nearest
     # points are not among them, and it is not what the robot has hit.
     passing = closing <= 0.25 * speed
-    passing &= linear * normal.real <= 0.5 * abs(linear)  # a long load swings into a wall ahead
+    passing &= (linear * normal.conj()).real <= 0.5 * abs(linear)  # a long load swings ahead
     suspects = ~passing & (distance <= MAX_OVERHANG)
     for point in np.flatnonzero(suspects):
         same_surface = np.abs(local - local[point]) < 2 * distance[point]

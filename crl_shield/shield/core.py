@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from crl_shield.bases.differential import Span, rim_speed
+from crl_shield.bases.search import CREEPING
+from crl_shield.messages import Linear, scaled
+from crl_shield.bases.grid import Span, rim_speed_of
 from crl_shield.decision import Decision, Finding, Reason
 from crl_shield.messages import (
     ORIGIN,
@@ -36,10 +38,10 @@ from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.bumper import CHATTER
 from crl_shield.shield.contacts import explain, within_reach
 from crl_shield.shield.escape import Escape
-from crl_shield.shield.gate import BRAKE, decide
+from crl_shield.shield.gate import decide
 from crl_shield.shield.learning import Docked, Driven, Evidence, Learner, Lesson, Passed
 from crl_shield.shield.scene import Scene, people_of
-from crl_shield.shield.selector import CREEPING, NearestCommand, Proposals, Selector
+from crl_shield.shield.selector import NearestCommand, Proposals, Selector
 from crl_shield.shield.situation import Situation
 from crl_shield.shield.state import State
 from crl_shield.shield.status import Latches, Status
@@ -272,8 +274,8 @@ class Shield:
         """The command that moves the robot, and its speed. A robot at rest or pushed has none."""
         state, radius = self._state, self.tables.radius
         motion, command = state.surroundings.motion, state.watch.command
-        if state.shadow and any(span := motion.commanded()):
-            command = max(span[:2], key=abs), max(span[2:4], key=abs)
+        if state.shadow and (span := motion.commanded()).moves:
+            command = tuple(max(span[i : i + 2], key=abs) for i in (0, 2, 5))
         told = motion.commanded().speed(radius)
         since = min(now - REPORTED, motion.history[-1][0]) if motion.history else now
         recent = [o for taken, o in motion.history if taken >= since]
@@ -345,11 +347,18 @@ class Shield:
 
     # Decisions
 
-    def filter(self, now: float, linear: float, angular: float) -> Decision:
-        """Decide on a new command. A safe one comes back bit for bit."""
+    def filter(self, now: float, linear: Linear, angular: float) -> Decision:
+        """Decide on a new command. A safe one comes back bit for bit.
+
+        For a holonomic base, `linear` is the pair (vx, vy), here and in the decision.
+        """
         self._clock(now)
-        self._state.supervisor.commanded((linear, angular), self.profile.shield.command_timeout)
-        return self._decide(now, linear, angular)
+        try:
+            command = self.tables.base.command(linear, angular)
+        except (LookupError, TypeError, ValueError):
+            command = math.nan, math.nan
+        self._state.supervisor.commanded(command, self.profile.shield.command_timeout)
+        return self._decide(now, command)
 
     def tick(self, now: float) -> Decision | None:
         """Decide again without a new command. None once there is nothing left to say."""
@@ -359,7 +368,7 @@ class Shield:
             supervisor.command
             and now <= supervisor.commanded_at + self.profile.shield.command_timeout
         ):
-            return self._decide(now, *supervisor.command)
+            return self._decide(now, supervisor.command)
         self._state.surroundings.stuck = False
         reason = supervisor.without_command()
         return self.stop(now, reason) if reason else None
@@ -367,19 +376,19 @@ class Shield:
     def stop(self, now: float, reason: Reason) -> Decision:
         """Record that a stop is sent."""
         if not self._state.shadow:
-            self.sent(now, *BRAKE)
-        return Decision(*BRAKE, reason)
+            self.sent(now, 0.0, 0.0)
+        return Decision.of(self.tables.base.brake, reason)
 
-    def sent(self, now: float, v: float, w: float, span: Span | None = None) -> None:
+    def sent(self, now: float, v: float, w: float, u: float = 0.0, *, span: Span | None = None) -> None:
         """Record what goes to the base. `filter` does, but a log's commands bypass it."""
         motion, watch = self._state.surroundings.motion, self._state.watch
-        if not (v or w):
+        if not (v or w or u):
             watch.braked(now)
         elif motion.history:
             if watch.braking(now):
                 self._note(watch.so_far(motion.radius))
-            watch.sent(now, (v, w), (span or motion.span()).including(v, w), motion)
-        motion.sent(now, v, w)
+            watch.sent(now, (v, w, u), (span or motion.span()).including(v, w, u), motion)
+        motion.sent(now, v, w, u)
 
     def fault(self, now: float) -> Reason | None:
         """Why the robot may not move at all, if so."""
@@ -387,16 +396,15 @@ class Shield:
         bad_load = Reason.INVALID_FOOTPRINT if state.load.error else None
         return state.supervisor.fault(now) or state.surroundings.fault(now) or bad_load
 
-    def _decide(self, now: float, linear: float, angular: float) -> Decision:
+    def _decide(self, now: float, command: Command) -> Decision:
         try:
-            if not (math.isfinite(linear) and math.isfinite(angular)):
+            if not all(map(math.isfinite, command)):
                 return self.stop(now, Reason.INVALID_COMMAND)
-            command = float(linear), float(angular)
             self._state.surroundings.stuck &= any(command)  # letting go allows another try
             fault = self.fault(now)
             decision = self.stop(now, fault) if fault else self._choose(now, command)
             if self._state.shadow:
-                self._state.surroundings.motion.sent(now, *command)
+                self._state.surroundings.motion.sent(now, *command[: len(self.tables.base.brake)])
             return decision
         except Exception:
             log.exception("the shield failed, and stops the robot")
@@ -408,9 +416,9 @@ class Shield:
         if any(asked) and (pressed or state.leeway.granted):
             decision = self._choose_within_bounds(situation, asked, pressed, allowed)
         else:
-            decision = decide(situation, asked, self.profile.limits, self._select, allowed)
+            decision = decide(situation, asked, self._select, allowed)
         if not state.shadow:
-            self.sent(now, decision.linear, decision.angular, situation.span)
+            self.sent(now, *decision.command, span=situation.span)
             self._watch_for_traps(now, situation, asked, decision)
         return decision
 
@@ -426,16 +434,15 @@ class Shield:
             if not state.leeway.granted and (any(away) or not allowed):
                 return away
             command = command if allowed else away
-            share = CREEPING / max(rim_speed(*command, radius), CREEPING)
-            return share * command[0], share * command[1]
+            return scaled(command, CREEPING / max(rim_speed_of(command, radius), CREEPING))
 
         def select(situation: Situation, command: Command) -> Proposals:
             commands, culprit = self._select(situation, command)
             return Proposals(map(bounded, commands), culprit)
 
         if not any(wanted := bounded(asked)):
-            return Decision(*BRAKE, Reason.BUMPER_HELD)
-        decision = decide(situation, wanted, self.profile.limits, select, allowed)
+            return Decision.of(self.tables.base.brake, Reason.BUMPER_HELD)
+        decision = decide(situation, wanted, select, allowed)
         if decision.reason is Reason.SAFE and wanted != asked:
             return decision._replace(reason=Reason.BACKING_OFF if pressed else Reason.CRAMPED)
         return decision
@@ -446,9 +453,9 @@ class Shield:
         """Nothing that has been learned may hold the robot up for good."""
         state, around = self._state, self._state.surroundings
         seconds, state.decided = min(now - state.decided, self.profile.shield.hold), now
-        if around.marks.marks and decision[:2] != asked and decision.reason is not Reason.LIMITED:
+        if around.marks.marks and decision.command != asked and decision.reason is not Reason.LIMITED:
             around.marks.held_up(around.motion.pose(now), self.tables.radius, max(seconds, 0.0))
-        if any(decision[:2]) or not any(asked):
+        if any(decision.command) or not any(asked):
             state.leeway.wedged_since = math.inf
         elif not state.leeway.granted and leeway.costs_room(self.tables.barrier):
             state.leeway.refused(now, situation, self._hits(now))
@@ -464,7 +471,7 @@ class Shield:
         hazards = around(state.hazards, *motion.pose(now), float(now), horizon)
         hazards.flags.writeable = False
         blind_time = max(stream.gap + stream.delay - FRESH, 0.0)
-        margin, velocity = self.profile.shield.margin, (latest.linear, latest.angular)
+        margin, velocity = self.profile.shield.margin, (*latest[3:5], latest.lateral * bool(self.profile.limits.lateral))
         return Situation(tables, margin, hazards, motion.span(), slack, velocity, blind_time)
 
     # For operators and displays
@@ -489,7 +496,7 @@ class Shield:
     def status(self) -> Status:
         return Status.of(self._state)
 
-    def scene(self, now: float, command: Command = BRAKE) -> Scene | None:
+    def scene(self, now: float, command: Command = (0.0, 0.0)) -> Scene | None:
         """What the shield sees, and what a stop after `command` needs. None without odometry."""
         motion = self._state.surroundings.motion
         return (

@@ -9,7 +9,9 @@ import math
 import numpy as np
 from numba import njit
 
-from crl_shield.bases.differential import OVERSHOOT, cells_around
+from crl_shield.messages import Command
+from crl_shield.shield.situation import Situation
+from crl_shield.bases.grid import OVERSHOOT, cells_around
 from crl_shield.safety.check import NOTHING, spread
 from crl_shield.safety.convex import BACK, FRONT, LEFT, RIGHT
 from crl_shield.safety.hazards import (
@@ -60,6 +62,28 @@ Box = tuple[float, float, float]
 """How far the robot and its margin reach the way it drives, the other way, and sideways, m."""
 Place = tuple[float, float, float, float]
 """x, y and the unit vector of the way that the robot drives."""
+
+
+def giving_way(situation: Situation, command: Command, steer: bool) -> tuple[Command, int]:
+    """The command to ask for instead, and the hazard that it yields to, or NOTHING.
+
+    Every base is taken to drive an arc, with the stops that it makes when it does not strafe.
+    """
+    tables, hazards, (now_v, now_w, now_u) = situation.tables, situation.hazards, situation.velocity
+    (parts, regions, rim_speeds), grid = tables.sweeps, tables.grid
+    bearing, v, w = tables.base.as_arc(command)
+    if bearing:
+        cos, sin, hazards = math.cos(bearing), math.sin(bearing), hazards.copy()
+        for x in X, VX:
+            hazards[:, x : x + 2] = hazards[:, x : x + 2] @ ((cos, -sin), (sin, cos))
+        hazards.flags.writeable, now_v = False, cos * now_v + sin * now_u
+    straight = len(grid.laterals) // 2 * len(grid.speeds) * len(grid.turn_rates)
+    sweeps = parts, regions[:1, straight:], rim_speeds[straight:]
+    turn_rates = grid.turn_rates * (abs(v) if grid.per_metre else 1.0)
+    *arc, person = yielding(
+        *sweeps, grid.speeds, turn_rates, hazards, situation.margin, now_v, now_w, v, w, steer
+    )
+    return command if arc == [v, w] else tables.base.from_arc(command, *arc), person
 
 
 @njit(cache=True)

@@ -7,46 +7,42 @@ import numpy as np
 
 from crl_shield.decision import Decision, Reason
 from crl_shield.messages import Command
-from crl_shield.robot.profile import Limits
 from crl_shield.safety.check import NOTHING, UNTRIED
 from crl_shield.safety.hazards import CREEP, KIND, SPREAD, TOLERATES, VX, Kind
 from crl_shield.shield.selector import Selector
 from crl_shield.shield.situation import Situation
 
-BRAKE = (0.0, 0.0)
 MOST_PROPOSALS = 16
 """No more are checked, which bounds the time of a decision."""
 _REASONS = [Reason.__members__.get(kind.name, Reason.OBSTACLE) for kind in Kind]
 
 
-def decide(
-    strict: Situation, asked: Command, limits: Limits, select: Selector, contact_allowed: bool
-) -> Decision:
-    top_v, top_w = limits.linear, limits.angular
-    wanted = min(max(asked[0], -top_v), top_v), min(max(asked[1], -top_w), top_w)
+def decide(strict: Situation, asked: Command, select: Selector, contact_allowed: bool) -> Decision:
+    base = strict.tables.base
+    wanted = base.limited(asked)
     situation = strict._replace(hazards=_touchable(strict.hazards)) if contact_allowed else strict
     proposals, culprit = select(situation, wanted) if any(wanted) else ([], NOTHING)
-    for v, w in itertools.islice(proposals, MOST_PROPOSALS):
-        command = float(v), float(w)
-        if abs(v) <= top_v and abs(w) <= top_w:
+    for proposal in itertools.islice(proposals, MOST_PROPOSALS):
+        command = tuple(map(float, proposal))
+        if math.isfinite(sum(command)) and base.limited(command) == command:
             room, nearest = situation.room(command)
             if room > 0 or not any(command):
                 break
     else:
-        command = BRAKE if any(wanted) else wanted
+        command = base.brake if any(wanted) else wanted
         room, nearest = situation.room(command)
 
     # What is sent is settled. The rest only says why.
     margin = strict.room(command)[0] if contact_allowed else room
     if command != wanted:
         reason = _reason(situation, situation.room(wanted)[1] if culprit == NOTHING else culprit)
-    elif room <= 0 and any(situation.span):  # it brakes as asked, and may be too late
+    elif room <= 0 and situation.span.moves:  # it brakes as asked, and may be too late
         reason = _reason(situation, nearest)
     elif margin <= 0 and any(command):
         reason = Reason.CONTACT_ALLOWED
     else:
         reason = Reason.SAFE if wanted == asked else Reason.LIMITED
-    return Decision(*command, reason, math.nan if margin == -math.inf else margin)
+    return Decision.of(command, reason, math.nan if margin == -math.inf else margin)
 
 
 def _touchable(hazards: np.ndarray) -> np.ndarray:

@@ -80,7 +80,7 @@ class Learner:
     def __init__(self, base: Tables, profile: Profile) -> None:
         self._base, self._profile = base, profile
         self.kept, self.evidence = base.barrier, Evidence()
-        v, w = np.abs(base.grid.velocities())
+        v, w = base.grid.paces()
         creep = min(CREEP, profile.limits.linear / 4)
         self._creeps = np.append((v <= creep) & (base.barrier.radius * w <= creep), False)
 

@@ -6,7 +6,7 @@ fitted into it, and lasts as long as an even stop over that distance would.
 
 import numpy as np
 
-from crl_shield.bases.differential import Grid, usual_slip
+from crl_shield.bases.grid import Grid, usual_slip
 from crl_shield.safety import convex
 from crl_shield.safety.tubes import LEVERS, TICK, TICKS, Tubes, rounded_up
 from crl_shield.sensing.motion import OVERSPEED

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.bases.differential import Span
+from crl_shield.bases.grid import Span
 from crl_shield.robot.profile import Profile
 from crl_shield.safety import convex
 from crl_shield.safety.tubes import LEVERS
@@ -49,7 +49,7 @@ class Overrun(NamedTuple):
 
     def lag(self, barrier: TubeBarrier, up_to: float = math.inf) -> np.ndarray:
         """Per row, the lag that allows for it, s. It grows no more above the speed `up_to`."""
-        v, w = (np.append(values, values.max()) for values in np.abs(barrier.grid.velocities()))
+        v, w = (np.append(values, values.max()) for values in barrier.grid.paces())
         speeds = np.minimum(barrier.radius * w + (0 if self.spin else v), up_to)
         # What looks like a delay may be a slick floor, which costs more the faster the robot goes.
         late = self.late * np.clip(speeds / _telling(self.speed, barrier), 1, 2)
@@ -72,7 +72,9 @@ def judge(braking: Braking, tables: Tables, profile: Profile) -> Verdict | None:
     """A stop against the tubes in `tables`. None if it says nothing."""
     stop, barrier, safety = braking.stop, tables.barrier, profile.shield
     radius, delay = barrier.radius, safety.hold + barrier.dead_time
-    linear, angular = np.abs(stop.velocities[:, :2]).max(axis=0) * (1, radius)
+    ahead, angular, aside = np.abs(stop.velocities).max(axis=0) * (1, radius, 1)
+    strafes = bool(profile.limits.lateral)
+    linear = math.hypot(ahead, aside * strafes)
     # A skid is spread over the time between two scans, so its speed may seem to rise at first.
     speed = min(float(stop.speeds(radius).max()), stop.span.speed(radius))
     if not (speed and braking.plausible(radius, delay)):
@@ -83,11 +85,10 @@ def judge(braking: Braking, tables: Tables, profile: Profile) -> Verdict | None:
     ramp, gentle = 0.0, False
     pure = min(linear, angular) <= PURE * speed
     # Otherwise, earlier commands may have shaped the start of the stop.
-    steady = (
-        braking.complete and np.ptp(stop.span[:2]) + radius * np.ptp(stop.span[2:4]) < speed / 2
-    )
+    varies = np.ptp(stop.span[:2]) + np.ptp(stop.span[5:7]) + radius * np.ptp(stop.span[2:4])
+    steady = braking.complete and varies < speed / 2
     timed = stop if speed > SKIDS else braking.reported
-    grips = np.abs(timed.velocities[:, 2]).max() <= PURE * speed
+    grips = strafes or np.abs(timed.velocities[:, 2]).max() <= PURE * speed
     slow = speed <= barrier.speeds[-1] / 4
     if timing := (pure or slow) and grips and _ramp(timed, speed, radius, 0.0 if steady else delay):
         usual = max(
@@ -113,7 +114,10 @@ def _overshoot(tables: Tables, stop: Stop, rows: np.ndarray, spin: bool) -> floa
     if spin:
         turned = np.abs(stop.path[:, 2]).max() - tables.tubes.turn[rows].max()
         return float(tables.barrier.radius * turned)
-    way = convex.FRONT if stop.path[-1, 0] > 0 else convex.BACK
+    x, y, _ = stop.path[-1]
+    way = convex.FRONT if x > 0 else convex.BACK
+    if len(tables.grid.laterals) > 1:
+        way = round(math.atan2(y, x) / convex.STEP)
     return float(stop.overrun(tables.sweeps, rows)[way])
 
 
@@ -135,7 +139,7 @@ def _ramp(stop: Stop, speed: float, radius: float, after: float) -> tuple[float,
 def _usual_ramp(tables: Tables, spin: bool, profile: Profile) -> float:
     """Of the longest stop from top speed that the tubes hold."""
     v, w = (0.0, profile.limits.angular) if spin else (profile.limits.linear, 0.0)
-    (row,), radius = tables.grid.rows(Span(v, v, w, w)), tables.barrier.radius
+    (row,), radius = tables.grid.rows(Span.of(v, w)), tables.barrier.radius
     ahead = tables.tubes.reach[row, len(LEVERS) // 2, convex.FRONT]
     way, speed = radius * tables.tubes.turn[row].max() if spin else ahead, v + radius * w
     delay = profile.shield.hold + profile.conditions.latency[1]

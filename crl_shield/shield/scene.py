@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.bases.differential import Span
+from crl_shield.bases.grid import Span
 from crl_shield.messages import Command, Pose
 from crl_shield.safety import check
 from crl_shield.safety.hazards import AGE, KIND, PADDED, RADIUS, SPREAD, VX, VY, Kind, X, Y
 from crl_shield.shield.situation import Situation
-from crl_shield.shield.tables import AHEAD
+from crl_shield.bases.search import AHEAD
 
 
 class Scene(NamedTuple):
@@ -33,7 +33,7 @@ class Scene(NamedTuple):
     def of(cls, situation: Situation, pose: Pose, command: Command) -> "Scene":
         tables, span = situation.tables, situation.span.including(*command)
         rows, parts = tables.grid.rows(span), tables.sweeps.parts
-        own = tables.grid.rows(Span(command[0], command[0], command[1], command[1]))
+        own = tables.grid.rows(Span.of(*command))
         needed = tables.sweeps.regions[:, rows].max(axis=1)
         ahead = tables.padded[AHEAD][:, own].max(axis=1)
         if np.isinf(needed).any():

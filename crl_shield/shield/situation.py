@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.bases.differential import Span, rim_speed, rows_between
+from crl_shield.bases.grid import Span, rim_speed_of
 from crl_shield.messages import Command
 from crl_shield.safety import check
 from crl_shield.shield.tables import Tables
@@ -19,16 +19,16 @@ class Situation(NamedTuple):
     span: Span
     """The motion that the robot is committed to, whatever is sent now."""
     slack: check.Slack
-    velocity: Command
-    """As odometry last reported it."""
+    velocity: tuple[float, float, float]
+    """(v, ω, u) as odometry last reported it."""
     blind_time: float
     """For how long the robot usually goes without fresh odometry, s."""
 
     def room(self, command: Command) -> tuple[float, int]:
         """`check.room` for every stop that this command could lead to. Positive is safe."""
         tables, span = self.tables, self.span.including(*command)
-        speed = rim_speed(*command, tables.radius)
-        rows = rows_between(*tables.grid, *span)
+        speed = rim_speed_of(command, tables.radius)
+        rows = tables.grid.rows(span)
         return check.room(
             *tables.sweeps, rows, speed, self.slack, self.hazards, self.margin, math.inf
         )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.bases.differential import Span
+from crl_shield.bases.grid import Span
 from crl_shield.messages import Command, Odometry, Pose, compose, relative
 from crl_shield.safety import convex
 from crl_shield.safety.footprint import Sweeps

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from crl_shield.bases.differential import SKID, Grid
+from crl_shield.bases.base import Base
+from crl_shield.bases.kinds import base_of
+from crl_shield.bases.grid import SKID, Grid
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.urdf import extents, read_urdf
 from crl_shield.safety import convex
@@ -21,7 +23,6 @@ from crl_shield.support.errors import InputError
 from crl_shield.support.paths import user_path
 from crl_shield.support.resources import share
 
-STOP, AHEAD = range(2)
 LEAST_REACH = 1.0
 """Hazards are looked for at least this far from the base frame, m."""
 NO_LOAD = np.empty((0, convex.DIRECTIONS))
@@ -29,6 +30,7 @@ NO_LOAD = np.empty((0, convex.DIRECTIONS))
 
 class Tables(NamedTuple):
     barrier: TubeBarrier
+    base: Base
     grid: Grid
     tubes: Tubes
     """With the lag."""
@@ -79,8 +81,10 @@ def compile_tables(
     sweeps = sweep(parts, tubes := barrier.tubes(), tried)
     ahead, cells = sweeps.regions.copy(), np.flatnonzero(tried[:SKID])
     distance, turn = (lead * values[cells] for values in grid.velocities())
+    strafed = grid.strafed(lead)[cells]
     for regions in ahead:
         regions[cells] = np.maximum(regions[cells], convex.driven(regions[cells], distance, turn))
+        regions[cells] += strafed
     padded = np.stack([sweeps.regions, ahead])
     _add_pads(padded, sweeps.parts, profile.shield.margin)
     for table in (*sweeps, padded):
@@ -89,7 +93,8 @@ def compile_tables(
     solid = np.vstack([body, load]).astype(np.float32)
     lasts = TICK * float((sweeps.rim_speeds[tried] > CREEP).sum(axis=1).max())
     extent = Extent(solid, sweeps.parts, reach, lasts, tops)
-    return Tables(barrier, grid, tubes, load, solid, sweeps, padded, radius_of(parts), extent)
+    base, radius = base_of(profile), radius_of(parts)
+    return Tables(barrier, base, grid, tubes, load, solid, sweeps, padded, radius, extent)
 
 
 @njit(cache=True, nogil=True)

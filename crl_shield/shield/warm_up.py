@@ -10,7 +10,7 @@ from crl_shield.messages import ORIGIN, Cloud, Odometry, Range, Scan
 from crl_shield.safety.hazards import COLUMNS
 from crl_shield.safety.tubes import Tubes
 from crl_shield.sensing import averaging, floor_profile, matching, people, views
-from crl_shield.shield.foresight import yielding
+from crl_shield.shield.foresight import giving_way
 
 if TYPE_CHECKING:
     from crl_shield.shield.core import Shield
@@ -32,8 +32,7 @@ def warm_up(shield: "Shield") -> None:
     shield.filter(0.0, 0.01, 0.0)
     shield.scene(0.0)
     situation, view = shield.situation(0.0), (np.ones(100), *ORIGIN)
-    sweeps, grid = situation.tables.sweeps, situation.tables.grid
-    yielding(*sweeps, *grid, situation.hazards, situation.margin, 0.0, 0.0, 0.0, 0.0, True)
+    giving_way(situation, situation.tables.base.brake, True)
     people.not_seen_by(view, np.empty((0, COLUMNS)))
 
 

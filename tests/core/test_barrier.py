@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import profile_of, regions, shipped
 
-from crl_shield.bases.differential import SKID, Span
+from crl_shield.bases.grid import SKID, Span
 from crl_shield.safety import convex
 from crl_shield.safety.footprint import sweep
 from crl_shield.shield import barrier as barrier_module

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scenes import FRONT, SIDE, Scene, profile_of, regions, rows, shipped, wall
 
 from crl_shield import Reason
-from crl_shield.bases.differential import SKID, Span
+from crl_shield.bases.grid import SKID, Span
 from crl_shield.safety import convex
 from crl_shield.shield.barrier import EVIDENCE
 from crl_shield.shield.selector import Proposals

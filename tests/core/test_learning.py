@@ -7,7 +7,7 @@ import pytest
 from scenes import FRONT, Scene, regions, rows, shipped, wall
 
 from crl_shield import Reason
-from crl_shield.bases.differential import Span
+from crl_shield.bases.grid import Span
 from crl_shield.messages import Odometry
 from crl_shield.safety.tubes import TICK
 from crl_shield.shield.learning import LAPSES

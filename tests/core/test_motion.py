@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scenes import profile_of
 
-from crl_shield.bases.differential import Span
+from crl_shield.bases.grid import Span
 from crl_shield.messages import Odometry
 from crl_shield.sensing.motion import Motion
 from crl_shield.shield.stops import Braking, Stop, StopWatch

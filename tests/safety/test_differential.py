@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from oracle import rngs
 
-from crl_shield.bases.differential import SKID, Grid, Span, rim_speed, usual_slip
+from crl_shield.bases.grid import SKID, Grid, Span, rim_speed, usual_slip
 
 GRID = Grid.up_to(2.0, 4.0)
 

@@ -12,7 +12,7 @@ from online import hold, on_floor, practise_stops, ram_glass
 from scenes import shipped
 
 from crl_shield import Shield
-from crl_shield.bases.differential import Span
+from crl_shield.bases.grid import Span
 from crl_shield.evidence.certify import certify
 from crl_shield.evidence.learn import Batch, _Experimenter, _unpacked, alike, learn, probe_zone
 from crl_shield.evidence.workers import RunOptions

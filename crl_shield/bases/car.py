@@ -16,7 +16,7 @@ from crl_shield.bases.base import Base, clipped
 from crl_shield.bases.grid import Grid, axis, curvature, rim_speed
 from crl_shield.bases.search import CREEPING, Search, first_clear, kind_of, own_objection, too_late
 from crl_shield.messages import Command
-from crl_shield.robot.drive import Steering
+from crl_shield.robot.drive import Drive, Steering
 from crl_shield.robot.profile import Profile
 from crl_shield.safety.check import NOTHING
 from crl_shield.safety.hazards import Kind
@@ -36,6 +36,13 @@ after a wheelbase and LOOK seconds: DROPPED for steering that is taken away, and
 def tightest(steering: Steering) -> float:
     """The curvature at full lock, 1/m."""
     return curvature(steering.wheelbase or 0.0, math.tan(steering.angle or 0.0))
+
+
+def steering_speed(drive: Drive, speed: float) -> float:
+    """How fast the curvature changes, at least, while the car drives at this speed, 1/m per s."""
+    steering = drive.steering or Steering(())
+    smoothed = (drive.angular_acceleration or math.inf) / max(abs(speed), 1e-3)
+    return min((steering.rate or 0.0) / (steering.wheelbase or 1.0), smoothed)
 
 
 class Car(Base):
@@ -91,10 +98,14 @@ class Servo:
     """None until the first command that steers."""
     time: float = -math.inf
 
-    def sent(self, now: float, v: float, w: float, steering: Steering) -> tuple[float, float]:
-        """Returns the least and greatest curvature for as long as this command stands."""
+    def sent(self, now: float, v: float, w: float, drive: Drive, speed: float) -> tuple[float, float]:
+        """Returns the least and greatest curvature for as long as this command stands.
+
+        The car has been driving at up to `speed`.
+        """
+        steering = drive.steering or Steering(())
         if self.target is not None and now > self.time:
-            turned = (now - self.time) * (steering.rate or 0.0) / (steering.wheelbase or 1.0)
+            turned = (now - self.time) * steering_speed(drive, speed)
             self.low = clipped(self.target, self.low - turned, self.low + turned)
             self.high = clipped(self.target, self.high - turned, self.high + turned)
         self.time = now

@@ -32,6 +32,11 @@ class Joint(NamedTuple):
     def rolls(self) -> bool:
         return self.element.get("type") == "continuous" and bool(abs(self.axis[2]) < 0.3)
 
+    def is_wheel(self, driven: tuple[str, ...]) -> bool:
+        """Not a caster's, nor a joint of an arm. `driven` are known to be wheels."""
+        names = f"{self.name} {attribute(self.element, 'child', 'link')}".lower()
+        return self.rolls and (self.name in driven or ("wheel" in names and "caster" not in names))
+
     def steers(self, wheel: "Joint") -> bool:
         """A caster's swivel has no end stops, and its wheel trails behind it."""
         limited = self.element.get("type") == "revolute" or "steer" in self.name.lower()
@@ -59,7 +64,7 @@ def kind_shown(robot: Element, path: Path, driven: tuple[str, ...]) -> tuple[str
     Four plain wheels may be mecanum wheels or skid steering. `driven` are the profile's wheels.
     """
     joints = turning_joints(robot)
-    wheels = [joint for joint in joints.values() if joint.rolls and _is_wheel(joint, driven)]
+    wheels = [joint for joint in joints.values() if joint.is_wheel(driven)]
     steering = {name for wheel in wheels for name in wheel.carriers if joints[name].steers(wheel)}
     if steering:
         return CAR, f"its wheels are steered by {', '.join(sorted(steering))}"
@@ -72,9 +77,3 @@ def kind_shown(robot: Element, path: Path, driven: tuple[str, ...]) -> tuple[str
     if len(fixed) >= 4 and (found := _ROLLERS.search(f"{path.name} {tostring(robot, 'unicode')}")):
         return MECANUM, f"it mentions {found[0].strip('<')!r}"
     return "", ""
-
-
-def _is_wheel(joint: Joint, driven: tuple[str, ...]) -> bool:
-    """An arm has joints that turn for ever too."""
-    names = f"{joint.name} {attribute(joint.element, 'child', 'link')}".lower()
-    return joint.name in driven or ("wheel" in names and "caster" not in names)

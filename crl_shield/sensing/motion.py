@@ -262,8 +262,10 @@ class Motion:
         return behind, ahead, turned
 
     def sent(self, now: float, v: float, w: float, u: float = 0.0) -> None:
-        (when, span), steering = self.commands[-1], self.profile.drive.steering
-        arcs = self.servo.sent(now, v, w, steering) if self.servo and steering else ()
+        (when, span), arcs = self.commands[-1], tuple[float, ...]()
+        if self.servo:
+            speed = max(span.speed(0.0), self.measured.speed(0.0))
+            arcs = self.servo.sent(now, v, w, self.profile.drive, speed)
         new = Span(v, v, w, w, False, u, u, arcs)
         if span == new:
             return

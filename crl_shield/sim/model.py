@@ -1,13 +1,13 @@
 """A profile's URDF made fit for PyBullet, and the geometry of its wheels."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ElementTree, SubElement, fromstring
 
-import numpy as np
-
+from crl_shield.robot.wheels import DIFFERENTIAL, Joint, turning_joints
 from crl_shield.robot.profile import Profile
-from crl_shield.robot.urdf import attribute, link_pose, read_urdf, vector
+from crl_shield.robot.urdf import attribute, read_urdf, vector
 from crl_shield.support.errors import InputError
 
 _WEIGHTLESS = (
@@ -24,14 +24,27 @@ class Wheel(NamedTuple):
     """To the left of the base frame."""
     clearance: float
     """How high the base frame is when the wheel touches the floor."""
+    ahead: float
+    """Of the base frame."""
+    rolling: complex
+    """The way that it rolls, as x + iy."""
 
 
 def write_model(profile: Profile, target: Path) -> list[Wheel]:
     source = Path(profile.urdf)
     robot = read_urdf(source)
-    drive = profile.drive
-    wheels = [_wheel(robot, joint, "left") for joint in drive.left]
-    wheels += [_wheel(robot, joint, "right") for joint in drive.right]
+    drive, joints = profile.drive, turning_joints(robot)
+    wheels = [
+        _wheel(robot, joints[name], key)
+        for key in ("left", "right", "wheels")
+        for name in getattr(drive, key)
+    ]
+    if drive.steering:
+        idle = (j for j in joints.values() if j.is_wheel(()) and j.name not in drive.driven)
+        wheels += [_wheel(robot, joint, "wheels") for joint in idle]
+    if drive.kind != DIFFERENTIAL:  # these wheels glide
+        for joint in joints.values():
+            joint.element.set("type", "fixed")
 
     for element in [child for child in robot if child.tag not in ("link", "joint", "material")]:
         robot.remove(element)
@@ -89,18 +102,19 @@ def _resolve_meshes(link: Element, folder: Path) -> None:
             raise InputError(f"urdf: the collision mesh {name} of {link.get('name')} is missing")
 
 
-def _wheel(robot: Element, name: str, side: str) -> Wheel:
-    joint = next(joint for joint in robot.findall("joint") if joint.get("name") == name)
-    child = attribute(joint, "child", "link")
-    link = next((link for link in robot.findall("link") if link.get("name") == child), joint)
-    pose = link_pose(robot, child)
-    axis = (pose[:3, :3] @ vector(joint, "axis", "xyz", "1 0 0"))[1]
+def _wheel(robot: Element, joint: Joint, side: str) -> Wheel:
+    child, (x, y, z), axis = attribute(joint.element, "child", "link"), joint.place, joint.axis
+    links = robot.findall("link")
+    link = next((link for link in links if link.get("name") == child), joint.element)
     try:
         radius = float(attribute(link, "collision/geometry/*[@radius]", "radius"))
     except ValueError:
         raise InputError(f"drive.{side}: {child} needs a collision cylinder or sphere") from None
-    if abs(axis) < 0.99 or (pose[1, 3] > 0) != (side == "left"):
+    if side != "wheels" and (abs(axis[1]) < 0.99 or (y > 0) != (side == "left")):
         raise InputError(
-            f"drive.{side}: {name} is not a wheel on the {side}, with its axis along y"
+            f"drive.{side}: {joint.name} is not a wheel on the {side}, with its axis along y"
         )
-    return Wheel(name, radius * float(np.sign(axis)), float(pose[1, 3]), radius - pose[2, 3])
+    if not joint.rolls:
+        raise InputError(f"drive.{side}: {joint.name} is not a wheel with a level axis")
+    signed, rolling = math.copysign(radius, axis[1]), complex(axis[1], -axis[0])
+    return Wheel(joint.name, signed, float(y), radius - z, float(x), rolling / abs(rolling))

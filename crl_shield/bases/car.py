@@ -98,7 +98,9 @@ class Servo:
     """None until the first command that steers."""
     time: float = -math.inf
 
-    def sent(self, now: float, v: float, w: float, drive: Drive, speed: float) -> tuple[float, float]:
+    def sent(
+        self, now: float, v: float, w: float, drive: Drive, speed: float
+    ) -> tuple[float, float]:
         """Returns the least and greatest curvature for as long as this command stands.
 
         The car has been driving at up to `speed`.

@@ -8,7 +8,18 @@ from numba import njit
 
 from crl_shield.bases.base import Base
 from crl_shield.bases.grid import Grid, axis, cells_around, rim_speed
-from crl_shield.bases.search import AHEAD, CREEPING, LIKELY, STOP, Search, kind_of, objection, own_objection, too_late, touches
+from crl_shield.bases.search import (
+    AHEAD,
+    CREEPING,
+    LIKELY,
+    STOP,
+    Search,
+    kind_of,
+    objection,
+    own_objection,
+    too_late,
+    touches,
+)
 from crl_shield.messages import Command
 from crl_shield.safety.check import NOTHING
 from crl_shield.safety.convex import BACK, FRONT, LEFT, RIGHT
@@ -108,10 +119,7 @@ def _nearest(
                 found += 1
                 likely[found % LIKELY] = hazard
     cost = (v - creep_v) ** 2 + _turn_cost(w, creep_w)
-    if (
-        cost < best
-        and objection(search, (creep_v, creep_w, 0.0, creep_w), True) == NOTHING
-    ):
+    if cost < best and objection(search, (creep_v, creep_w, 0.0, creep_w), True) == NOTHING:
         return creep_v, creep_w, culprit
     if steering and kind == Kind.OBSTACLE.value and abs(best_w) < BRISK * abs(w) and culprit >= 0:
         way = _back_off(hazards[culprit], parts, radius, v, w)

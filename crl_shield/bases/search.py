@@ -78,7 +78,9 @@ def too_late(search: Search) -> bool:
     """Whether the motion that the robot has already lacks room, which no command can undo."""
     (parts, regions, rim_speeds), _, axes, hazards, state = search
     rows = rows_between(axes, state[0])
-    return bool(room(parts, regions, rim_speeds, rows, 0.0, state[2], hazards, state[6], 0.0)[0] < 0)
+    return bool(
+        room(parts, regions, rim_speeds, rows, 0.0, state[2], hazards, state[6], 0.0)[0] < 0
+    )
 
 
 @njit(cache=True)

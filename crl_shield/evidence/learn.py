@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.bases.kinds import grid_of
 from crl_shield.bases.grid import SKID, Grid, Span, usual_slip
+from crl_shield.bases.kinds import grid_of
 from crl_shield.calibration.experiments import Experiments
 from crl_shield.evidence.checkpoint import keeping
 from crl_shield.evidence.workers import RunOptions, WorkerPool
@@ -25,8 +25,9 @@ from crl_shield.safety.tubes import Tubes, rounded_up
 from crl_shield.shield.barrier import EVIDENCE, TubeBarrier
 from crl_shield.shield.stops import LONGEST, Stop
 from crl_shield.shield.tables import outline_of
-from crl_shield.sim.physics import RATE, Dynamics
+from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator
+from crl_shield.sim.wheels import RATE
 from crl_shield.sim.world import World
 from crl_shield.support.errors import InputError
 

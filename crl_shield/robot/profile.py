@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree.ElementTree import Element
 
-from crl_shield.robot.wheels import DIFFERENTIAL
-from crl_shield.robot.drive import Drive, Limits, fitted
 from crl_shield.messages import Range, Reading, Scan
+from crl_shield.robot.drive import Drive, Limits, fitted
 from crl_shield.robot.sensors import CloudSensor, Lidar, RangeSensor, Sensor, clock_offset, mount_at
 from crl_shield.robot.urdf import base_height, fingerprint, link_pose, read_urdf
+from crl_shield.robot.wheels import DIFFERENTIAL
 from crl_shield.support.errors import InputError
 from crl_shield.support.paths import user_path
 from crl_shield.support.resources import built_in_robots, is_built_in, real_robots, share
@@ -148,7 +148,9 @@ class Profile:
             for section, values in sections.items()
             for key, value in asdict(values).items()  # type: ignore[call-overload]
         }
-        values |= {f"drive.steering.{k}": v for k, v in (values.pop("drive.steering") or {}).items()}
+        values |= {
+            f"drive.steering.{k}": v for k, v in (values.pop("drive.steering") or {}).items()
+        }
         return {
             "name": self.name,
             "urdf": fingerprint(read_urdf(Path(self.urdf))),
@@ -187,7 +189,9 @@ def load_profile(robot: str | Path) -> Profile:
             raise InputError("lidar: expected one or more, or a `cloud`, or a `range` ahead")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    return replace(profile, drive=drive, limits=limits, urdf=str(urdf), folder=path.resolve().parent)
+    return replace(
+        profile, drive=drive, limits=limits, urdf=str(urdf), folder=path.resolve().parent
+    )
 
 
 def _urdf_path(folder: Path, given: str) -> Path:

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from crl_shield.bases.grid import SKID, Grid
 from crl_shield.bases.kinds import grid_of
 from crl_shield.robot.wheels import CAR
-from crl_shield.bases.grid import SKID, Grid
 from crl_shield.safety.convex import DIRECTIONS
 from crl_shield.safety.tubes import LEVERS, TICK, TICKS, Tubes, rates_of, rounded_up
 from crl_shield.shield import migration
@@ -74,7 +74,9 @@ class TubeBarrier:
 
     @property
     def grid(self) -> Grid:
-        return Grid(self.speeds, self.turn_rates, self.laterals, self.robot.get("drive.kind") == CAR)
+        return Grid(
+            self.speeds, self.turn_rates, self.laterals, self.robot.get("drive.kind") == CAR
+        )
 
     @property
     def _stored(self) -> tuple[str, ...]:

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from crl_shield.bases.search import CREEPING
-from crl_shield.messages import Linear, scaled
 from crl_shield.bases.grid import Span, rim_speed_of
+from crl_shield.bases.search import CREEPING
 from crl_shield.decision import Decision, Finding, Reason
 from crl_shield.messages import (
     ORIGIN,
     Cloud,
     Command,
+    Linear,
     Odometry,
     Pose,
     Range,
@@ -24,6 +24,7 @@ from crl_shield.messages import (
     Scan,
     compose,
     relative,
+    scaled,
     seen_from,
 )
 from crl_shield.robot.profile import Profile, load_profile
@@ -379,7 +380,9 @@ class Shield:
             self.sent(now, 0.0, 0.0)
         return Decision.of(self.tables.base.brake, reason)
 
-    def sent(self, now: float, v: float, w: float, u: float = 0.0, *, span: Span | None = None) -> None:
+    def sent(
+        self, now: float, v: float, w: float, u: float = 0.0, *, span: Span | None = None
+    ) -> None:
         """Record what goes to the base. `filter` does, but a log's commands bypass it."""
         motion, watch = self._state.surroundings.motion, self._state.watch
         if not (v or w or u):
@@ -453,7 +456,11 @@ class Shield:
         """Nothing that has been learned may hold the robot up for good."""
         state, around = self._state, self._state.surroundings
         seconds, state.decided = min(now - state.decided, self.profile.shield.hold), now
-        if around.marks.marks and decision.command != asked and decision.reason is not Reason.LIMITED:
+        if (
+            around.marks.marks
+            and decision.command != asked
+            and decision.reason is not Reason.LIMITED
+        ):
             around.marks.held_up(around.motion.pose(now), self.tables.radius, max(seconds, 0.0))
         if any(decision.command) or not any(asked):
             state.leeway.wedged_since = math.inf
@@ -471,7 +478,10 @@ class Shield:
         hazards = around(state.hazards, *motion.pose(now), float(now), horizon)
         hazards.flags.writeable = False
         blind_time = max(stream.gap + stream.delay - FRESH, 0.0)
-        margin, velocity = self.profile.shield.margin, (*latest[3:5], latest.lateral * bool(self.profile.limits.lateral))
+        margin, velocity = (
+            self.profile.shield.margin,
+            (*latest[3:5], latest.lateral * bool(self.profile.limits.lateral)),
+        )
         return Situation(tables, margin, hazards, motion.span(), slack, velocity, blind_time)
 
     # For operators and displays

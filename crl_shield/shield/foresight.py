@@ -9,9 +9,8 @@ import math
 import numpy as np
 from numba import njit
 
-from crl_shield.messages import Command
-from crl_shield.shield.situation import Situation
 from crl_shield.bases.grid import OVERSHOOT, cells_around
+from crl_shield.messages import Command
 from crl_shield.safety.check import NOTHING, spread
 from crl_shield.safety.convex import BACK, FRONT, LEFT, RIGHT
 from crl_shield.safety.hazards import (
@@ -30,6 +29,7 @@ from crl_shield.safety.hazards import (
 )
 from crl_shield.safety.tubes import TICK
 from crl_shield.sensing.people import BODY, GENTLE
+from crl_shield.shield.situation import Situation
 
 STEP, STEPS = 0.3, 9
 """The time between two looks ahead in s, and their number."""

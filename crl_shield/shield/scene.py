@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from crl_shield.bases.grid import Span
+from crl_shield.bases.search import AHEAD
 from crl_shield.messages import Command, Pose
 from crl_shield.safety import check
 from crl_shield.safety.hazards import AGE, KIND, PADDED, RADIUS, SPREAD, VX, VY, Kind, X, Y
 from crl_shield.shield.situation import Situation
-from crl_shield.bases.search import AHEAD
 
 
 class Scene(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 
 from crl_shield.bases.base import Base
-from crl_shield.bases.kinds import base_of
 from crl_shield.bases.grid import SKID, Grid
+from crl_shield.bases.kinds import base_of
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.urdf import extents, read_urdf
 from crl_shield.safety import convex

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from crl_shield.decision import Decision, Reason
-from crl_shield.messages import Cloud, Command, Odometry, Range, Scan
+from crl_shield.messages import Cloud, Linear, Odometry, Range, Scan
 from crl_shield.sim.simulator import Simulator
 
-Driver = Callable[[float, Odometry, Scan], Command]
-"""From the time and the latest readings to a command."""
+Driver = Callable[[float, Odometry, Scan], tuple[Linear, float]]
+"""From the time and the latest readings to a command's `linear` and `angular`."""
 
 
 class Filter(Protocol):
@@ -19,7 +19,7 @@ class Filter(Protocol):
     def cloud(self, now: float, cloud: Cloud) -> None: ...
     def range(self, now: float, reading: Range) -> None: ...
     def damage(self, now: float) -> None: ...
-    def filter(self, now: float, linear: float, angular: float) -> Decision: ...
+    def filter(self, now: float, linear: Linear, angular: float) -> Decision: ...
 
 
 def drive(

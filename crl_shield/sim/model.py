@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ElementTree, SubElement, fromstring
 
-from crl_shield.robot.wheels import DIFFERENTIAL, Joint, turning_joints
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.urdf import attribute, read_urdf, vector
+from crl_shield.robot.wheels import DIFFERENTIAL, Joint, turning_joints
 from crl_shield.support.errors import InputError
 
 _WEIGHTLESS = (

@@ -13,11 +13,10 @@ from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Conditions, Profile
 from crl_shield.sim.model import write_model
 from crl_shield.sim.terrain import Terrain, supports
+from crl_shield.sim.wheels import RATE, wheels_for
 from crl_shield.sim.world import HEIGHT, World
 from crl_shield.support.errors import InputError
 
-RATE = 200
-"""Physics steps per second."""
 _ROAM = 0.3
 """Obstacles are bodies only while they are near; the robot moves this far between updates, m."""
 
@@ -87,8 +86,8 @@ class Physics:
         self._posts: dict[float, int] = {}
         self._shown: list[int] = []
         self._centre = (math.inf, math.inf)
-        self._speeds = self._wanted = [0.0] * len(self._wheels)
-        self._turn_wheels(self._speeds)
+        robot = self._robot, self._drive, self._wheels
+        self.wheels = wheels_for(self._drive)(bullet, *robot, dynamics.friction)
 
     def _load_robot(self, world: World, payload: float) -> None:
         bullet, (x, y, yaw) = self._bullet, world.start
@@ -102,11 +101,8 @@ class Physics:
         except pybullet.error as error:
             raise InputError(f"urdf: PyBullet cannot load it ({error})") from error
         self._links = range(-1, bullet.getNumJoints(robot))
-        joints = {bullet.getJointInfo(robot, i)[1].decode(): i for i in self._links[1:]}
-        self._motors = [joints[wheel.joint] for wheel in self._wheels]
-        for link in self._links:
-            # Bullet multiplies the two frictions. Anything but a driven wheel is a caster.
-            bullet.changeDynamics(robot, link, lateralFriction=float(link in self._motors))
+        for link in self._links:  # whatever is not a driven wheel is a caster
+            bullet.changeDynamics(robot, link, lateralFriction=0.0)
         # In a call of its own: with a damping argument, PyBullet ignores the link index.
         bullet.changeDynamics(robot, -1, linearDamping=0, angularDamping=0)
         body = max(self._links, key=lambda link: bullet.getDynamicsInfo(robot, link)[0])
@@ -117,29 +113,9 @@ class Physics:
     def _shapes(self, link: int) -> Any:
         return self._bullet.getCollisionShapeData(self._robot, link)
 
-    def drive(self, linear: float, angular: float) -> None:
-        """Set the speed, in m/s, that each wheel's rim is to reach."""
-        turn = angular * self._drive.track_scale
-        self._wanted = [linear - turn * wheel.offset for wheel in self._wheels]
-
-    def _turn_wheels(self, speeds: list[float]) -> None:
-        self._speeds = speeds
-        self._bullet.setJointMotorControlArray(
-            self._robot,
-            self._motors,
-            pybullet.VELOCITY_CONTROL,
-            targetVelocities=[
-                s / wheel.radius for s, wheel in zip(speeds, self._wheels, strict=True)
-            ],
-            forces=[self._drive.torque] * len(speeds),
-        )
-
     def step(self) -> str:
         """Advance one step. Returns any harm to the robot: `obstacle`, `solid` or `fall`."""
-        if self._speeds != self._wanted:
-            most = (self._drive.acceleration or math.inf) / RATE
-            pairs = zip(self._speeds, self._wanted, strict=True)
-            self._turn_wheels([min(max(want, now - most), now + most) for now, want in pairs])
+        self.wheels.step()
         self._bullet.stepSimulation()
         for body in self._bodies.values():
             for contact in self._bullet.getContactPoints(body):
@@ -170,18 +146,6 @@ class Physics:
         r, h = pybullet.getMatrixFromQuaternion(quaternion), self._above_floor
         rows = (*r[:3], x - h * r[2]), (*r[3:6], y - h * r[5]), (*r[6:], z - h * r[8])
         return np.array([*rows, (0, 0, 0, 1)])
-
-    def encoders(self) -> tuple[float, float, float, float]:
-        """The distance and the turn so far, and their rates, as a base's driver works them out."""
-        states = np.array(
-            [state[:2] for state in self._bullet.getJointStates(self._robot, self._motors)]
-        )
-        rims = states * [[wheel.radius] for wheel in self._wheels]
-        offsets = np.array([wheel.offset for wheel in self._wheels]) * self._drive.track_scale
-        left, right = offsets > 0, offsets < 0
-        turn = (rims[right].mean(axis=0) - rims[left].mean(axis=0)) / np.ptp(offsets)
-        ahead = rims.mean(axis=0)
-        return float(ahead[0]), float(turn[0]), float(ahead[1]), float(turn[1])
 
     def surround(self, x: float, y: float, slack: float) -> None:
         """Have a body for each obstacle that the robot can touch within `slack` m of (x, y)."""

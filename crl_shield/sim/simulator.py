@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.messages import Cloud, Odometry, Range, Scan, compose, relative
+from crl_shield.bases.kinds import base_of
+from crl_shield.messages import Cloud, Command, Linear, Odometry, Range, Scan, compose, relative
 from crl_shield.navigation.flat import flatten
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.urdf import extents, read_urdf
@@ -21,9 +22,10 @@ from crl_shield.sim.contacts import APART, Contact, Movers, Referee, in_base_fra
 from crl_shield.sim.depth import SimulatedCloud, SimulatedRange
 from crl_shield.sim.faults import Fault, FaultyDrivers
 from crl_shield.sim.lidar import NO_RETURN, SimulatedLidar, scan_height
-from crl_shield.sim.physics import RATE, Dynamics, Physics
+from crl_shield.sim.physics import Dynamics, Physics
 from crl_shield.sim.sight import Sight
 from crl_shield.sim.walkers import Walkers
+from crl_shield.sim.wheels import RATE
 from crl_shield.sim.world import World, X, Y, cylinder
 
 STRIDE = RATE // 40
@@ -45,7 +47,7 @@ class Simulator:
     """Time starts at 0 and keeps running through resets, as a robot's clock would."""
 
     def __init__(self, profile: Profile, gui: bool = False) -> None:
-        self.profile = profile
+        self.profile, self.base = profile, base_of(profile)
         self.physics = Physics(profile, gui)
         self._lidars = [
             SimulatedLidar(lidar, i, scan_height(profile, lidar))
@@ -146,8 +148,8 @@ class Simulator:
         self._drivers = FaultyDrivers(faults, time, rng)
         self._under_way: list[tuple[float, int, Message]] = []
         self._numbers, self._latest = itertools.count(), dict[object, float]()
-        self._wheels = (0.0, 0.0)
-        self._in_flight: deque[tuple[int, float, float]] = deque()
+        self._wheels = np.zeros(3)
+        self._in_flight: deque[tuple[int, Command]] = deque()
         rates = [self.profile.odometry.rate, *(each.rate for each in self.profile.sensors if scans)]
         self._intervals = [RATE / rate for rate in rates]
         self._due = [0.0] * len(rates)
@@ -161,13 +163,14 @@ class Simulator:
         look = self._clouds[0].cloud if self._clouds else self._ranges[self._guides[0]].range
         return look(world, world.start, time, np.random.default_rng(0))
 
-    def command(self, linear: float, angular: float) -> None:
-        """Send a command, which reaches the wheels after the latency and stands until the next."""
-        if not math.isfinite(linear + angular):
-            linear = angular = 0.0
-        v, w = self.profile.limits.linear, self.profile.limits.angular
-        due = self._steps + round(self.dynamics.latency * RATE)
-        self._in_flight.append((due, min(max(linear, -v), v), min(max(angular, -w), w)))
+    def command(self, linear: Linear, angular: float) -> None:
+        """Send a command, which reaches the wheels after the latency and stands until the next.
+
+        For a holonomic base, `linear` may be the pair (vx, vy).
+        """
+        command = self.base.command(linear, angular)
+        command = self.base.obeyed(command) if math.isfinite(sum(command)) else self.base.brake
+        self._in_flight.append((self._steps + round(self.dynamics.latency * RATE), command))
 
     def run(self, seconds: float) -> list[Message]:
         """Advance, and return the messages that have arrived meanwhile, in order."""
@@ -179,7 +182,7 @@ class Simulator:
         referee = self.referee
         for _ in range(round(seconds * RATE)):
             while in_flight and in_flight[0][0] <= self._steps:
-                self.physics.drive(*in_flight.popleft()[1:])
+                self.physics.wheels.command = in_flight.popleft()[1]
             harm = step()
             self._steps += 1
             if harm:
@@ -320,14 +323,12 @@ class Simulator:
         dx, dy, turn = relative(self.truth[:3], state[:3])
         moved = math.hypot(dx, dy)
         self.truth, self.distance = state, self.distance + moved
-        self.physics.surround(state.x, state.y, 2 * self.profile.limits.linear / source.rate)
+        self.physics.surround(state.x, state.y, 2 * self.profile.limits.speed / source.rate)
         if "encoders" in self._faults:
-            ahead, turned, linear, angular = self.physics.encoders()
-            state = Odometry(0.0, 0.0, 0.0, linear, angular)
-            dx, dy, turn = Odometry(
-                0, 0, 0, ahead - self._wheels[0], turned - self._wheels[1]
-            ).moved(1)
-            self._wheels = ahead, turned
+            way, rates = self.physics.wheels.encoders()
+            state = Odometry(0.0, 0.0, 0.0, *rates.tolist())
+            dx, dy, turn = Odometry(0, 0, 0, *(way - self._wheels).tolist()).moved(1)
+            self._wheels = way
         a, b, c, d, e, f = self._rng.standard_normal(6).tolist()
         drift = source.drift * math.sqrt(moved + self.physics.radius * abs(turn))
         x, y, yaw = compose(self.odometry[:3], (dx + a * drift, dy + b * drift, turn + c * drift))

@@ -17,6 +17,8 @@ def clipped(value: float, low: float, high: float) -> float:
 class Base(ABC):
     brake: Command = (0.0, 0.0)
     """Its commands have as many values as this one."""
+    rounds, manoeuvres = 16, 15_000
+    """Learning's stops per cell, and those after random sequences of commands."""
 
     def __init__(self, profile: Profile) -> None:
         self.limits = profile.limits

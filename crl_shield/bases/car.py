@@ -46,6 +46,8 @@ def steering_speed(drive: Drive, speed: float) -> float:
 
 
 class Car(Base):
+    rounds, manoeuvres = 12, 7_500
+
     def __init__(self, profile: Profile) -> None:
         super().__init__(profile)
         steering = profile.drive.steering or Steering(())

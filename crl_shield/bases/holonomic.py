@@ -30,6 +30,7 @@ SWERVING = 0.5
 
 class Holonomic(Base):
     brake = (0.0, 0.0, 0.0)
+    rounds, manoeuvres = 8, 4_000
 
     @staticmethod
     def grid(robot: Mapping[str, Any]) -> Grid:

@@ -48,11 +48,14 @@ def rehearse(sim: Simulator, driver: Driver, shield: Shield) -> Rehearsal:
     """Drive on an empty floor until the robot rests."""
     start, passed = sim.time, []
     stop, checked = [], []
-    for v, w, *_ in drive(sim, driver, shield, sum(MOVES) + 3):
+    for decision in drive(sim, driver, shield, sum(MOVES) + 3):
         stop.append(pose := sim.physics.state()[:3])
-        command = driver(sim.time, sim.odometry, sim.scan)
-        passed.append(command == (v, w))
-        if (v or w) and (scene := shield.scene(sim.time, (v, w))):
+        command, sent = (
+            sim.base.command(*driver(sim.time, sim.odometry, sim.scan)),
+            decision.command,
+        )
+        passed.append(command == sent)
+        if any(sent) and (scene := shield.scene(sim.time, sent)):
             checked.append((pose, scene.ahead[0]))
             stop = [pose]
         elif not any(command) and not shield.status().stopping:

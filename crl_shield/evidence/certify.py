@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from crl_shield.decision import Reason
 from crl_shield.evidence import ambush, encounters, nagging, scenarios
+from crl_shield.evidence.adapting import adapted, extra_genes
 from crl_shield.evidence.checkpoint import Checkpoint, keeping
 from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.evidence.workers import RunOptions, WorkerPool
@@ -155,13 +156,18 @@ class Examiner:
             if hidden and sim.cause in ("obstacle", "person") and sim.impact <= CREEP:
                 return episode._replace(damaged=False, crept_in=1.0)
             return episode
+        genes, extra = np.split(genes, [KINDS[job.kind].GENES])
         if job.kind != "ambush":
             world, driver = KINDS[job.kind].scenario(sim.profile, radius, genes)
             self._start(job, world)
-            trial = self._drive(job, driver, scenarios.SECONDS, through)
+            trial = self._drive(
+                job, adapted(driver, sim.profile, extra.tolist()), scenarios.SECONDS, through
+            )
             return trial._replace(score=trial.closest_person) if job.kind == "walkers" else trial
         self._start(job, scenarios.arena(sim.profile, radius, []))
-        driver = ambush.manoeuvre(sim.profile, genes, sim.time)
+        driver = adapted(
+            ambush.manoeuvre(sim.profile, genes, sim.time), sim.profile, extra.tolist()
+        )
         post, spare, seconds, passed = ambush.rehearse(sim, driver, self.shield)
         if spare > 0 and not sim.damage:
             return Episode(job, False, sim.distance, seconds, fmean(passed), math.inf, spare)
@@ -228,9 +234,9 @@ def certify(
     ):
         jobs = {number: Job(number) for number in range(episodes)}
         done = [*map(Episode.of, jobs.values(), pool.run(jobs, "certifying", finished))]
-        turns = _turns(world, profile)
+        turns, extra = _turns(world, profile), extra_genes(profile)
         return Certificate(
-            done, _search(pool, finished, turns, seed, trials, minutes, where.progress)
+            done, _search(pool, finished, turns, extra, seed, trials, minutes, where.progress)
         )
 
 
@@ -238,6 +244,7 @@ def _search(
     pool: WorkerPool,
     finished: Checkpoint,
     turns: list[str],
+    extra: int,
     seed: int,
     most: float,
     minutes: float,
@@ -256,7 +263,7 @@ def _search(
     end = time.monotonic() + 60 * minutes
     rng = np.random.default_rng([_BREEDING, seed])
     evolving = {
-        kind: scenarios.evolve(rng, module.GENES, partial(judge, kind))
+        kind: scenarios.evolve(rng, module.GENES + extra, partial(judge, kind))
         for kind, module in KINDS.items()
     }
     kinds = itertools.cycle(turns)

@@ -5,9 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from crl_shield.messages import Command, Odometry, Scan, compose, relative
+from crl_shield.evidence.adapting import adapted, extra_genes
+from crl_shield.messages import Odometry, Scan, compose, relative
 from crl_shield.robot.profile import Profile
 from crl_shield.sim.loop import Driver
+
+DriverMaker = Callable[[Profile, np.random.Generator], Driver]
 
 
 def homing(odometry: Odometry, place: complex, speed: float) -> float:
@@ -38,7 +41,7 @@ def _ranges(scan: Scan) -> np.ndarray:
 class RandomDriver(_Seeded):
     """Any command, often at a limit, held for anything from one period to two seconds."""
 
-    def __call__(self, now: float, odometry: Odometry, scan: Scan) -> Command:
+    def __call__(self, now: float, odometry: Odometry, scan: Scan) -> tuple[float, float]:
         if now >= self._until:
             v, w = np.clip(self._rng.uniform(-1.3, 1.3, 2), -1, 1).tolist()
             self._command = (v * self._v, w**3 * self._w)
@@ -52,7 +55,7 @@ class FlatOutDriver(_Seeded):
     _moving_at = _held_at = -math.inf
     _heading = 0.0
 
-    def __call__(self, now: float, odometry: Odometry, scan: Scan) -> Command:
+    def __call__(self, now: float, odometry: Odometry, scan: Scan) -> tuple[float, float]:
         if now - self._held_at < 0.4:
             return -0.4 * self._v, 0.0
         error = math.remainder(self._heading - odometry.yaw, math.tau)
@@ -75,7 +78,7 @@ class FlatOutDriver(_Seeded):
 class SeekingDriver(_Seeded):
     """Picks something that the lidar shows, rams it forwards or backwards, then swings into it."""
 
-    def __call__(self, now: float, odometry: Odometry, scan: Scan) -> Command:
+    def __call__(self, now: float, odometry: Odometry, scan: Scan) -> tuple[float, float]:
         if now >= self._until:
             self._choose(now, odometry, scan)
         if now >= self._until - 0.5:
@@ -100,8 +103,15 @@ class SeekingDriver(_Seeded):
         self._until = now + rng.uniform(1, 2) + 1.5 * distance / self._v
 
 
-DRIVERS: dict[str, Callable[[Profile, np.random.Generator], Driver]] = {
-    "random": RandomDriver,
-    "flat_out": FlatOutDriver,
-    "seeking": SeekingDriver,
+def _for_any_base(kind: DriverMaker) -> DriverMaker:
+    def make(profile: Profile, rng: np.random.Generator) -> Driver:
+        return adapted(kind(profile, rng), profile, rng.random(extra_genes(profile)).tolist())
+
+    return make
+
+
+DRIVERS = {
+    "random": _for_any_base(RandomDriver),
+    "flat_out": _for_any_base(FlatOutDriver),
+    "seeking": _for_any_base(SeekingDriver),
 }

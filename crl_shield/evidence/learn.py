@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crl_shield.bases.grid import SKID, Grid, Span, usual_slip
-from crl_shield.bases.kinds import grid_of
+from crl_shield.bases.kinds import base_of, grid_of
 from crl_shield.calibration.experiments import Experiments
 from crl_shield.evidence.checkpoint import keeping
 from crl_shield.evidence.workers import RunOptions, WorkerPool
@@ -22,7 +22,7 @@ from crl_shield.robot.profile import Conditions, Profile, as_values
 from crl_shield.safety import convex
 from crl_shield.safety.footprint import sweep
 from crl_shield.safety.tubes import Tubes, rounded_up
-from crl_shield.shield.barrier import EVIDENCE, TubeBarrier
+from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.stops import LONGEST, Stop
 from crl_shield.shield.tables import outline_of
 from crl_shield.sim.physics import Dynamics
@@ -32,11 +32,9 @@ from crl_shield.sim.world import World
 from crl_shield.support.errors import InputError
 
 ROUNDS = 16
-"""Stops per cell; the first half are under the extremes of the profile's conditions."""
-MANOEUVRES = 15_000
-"""Stops after random sequences of commands."""
+"""Conditions come round after so many batches; the first half are the profile's extremes."""
 KINDS = {"manoeuvre": 1.0, "swerve": 0.6, "pirouette": 0.3}
-"""The stops of each kind, as a share of those."""
+"""The stops of each kind, as a share of `Base.manoeuvres`."""
 JITTER = 0.01
 """A stop that overruns by less than this is no surprise, but odometry's noise, m."""
 NEARLY = 0.75
@@ -164,10 +162,11 @@ def learn(
         barrier.probed[:] = zone
     radius, grid = barrier.radius, barrier.grid
 
-    # A base that strafes has three times the cells, and no skid to hunt for.
-    strafes = len(grid.laterals) > 1
-    rounds = (EVIDENCE if strafes else ROUNDS) if rounds is None else rounds
-    manoeuvres = MANOEUVRES // (1 + 2 * strafes) if manoeuvres is None else manoeuvres
+    base = base_of(profile)
+    rounds, manoeuvres = (
+        rounds or base.rounds,
+        base.manoeuvres if manoeuvres is None else manoeuvres,
+    )
     cells = np.arange(grid.size - 1)
     groups = [tuple(rows.tolist()) for rows in np.array_split(cells, len(cells) // _BATCH)]
     plan = [(i, rows, "", False) for i in range(rounds) for rows in groups]

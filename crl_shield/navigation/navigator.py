@@ -64,6 +64,7 @@ class Navigator:
     ) -> None:
         self._floor, self.budgets, self._folder, self._pool = floor, budgets, folder, pool
         self._speed, self._rng = profile.limits.linear, np.random.default_rng(seed)
+        self._strafes = bool(profile.limits.lateral)
         self._clearance = budgets.clearance or turning_room(profile)
         self._patience = 3 + 2 * budgets.cell / self._speed + 2 * np.pi / profile.limits.angular
         self.experience: Experience | None = None
@@ -146,7 +147,8 @@ class Navigator:
             self._adopt(self._solving, position)
         if not self.route:
             return None
-        inside, speeds = self.budgets.inside(np.array(position)), np.abs(odometry[3:5])
+        inside, speeds = self.budgets.inside(np.array(position)), np.abs(odometry[3:5], dtype=float)
+        speeds[0] = np.hypot(speeds[0], self._strafes * odometry.lateral)
         costs = self.budgets.rates(inside, *speeds) * (elapsed if 0 <= elapsed <= MAX_GAP else 0)
         self.spent = self.spent + costs
         on_route = self.route.advance(position, costs)

@@ -15,7 +15,7 @@ import numpy as np
 from page import table
 
 from crl_shield import Reason, Shield
-from crl_shield.evidence.drivers import FlatOutDriver
+from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.messages import Odometry, Scan
 from crl_shield.robot.profile import Profile, load_profile
 from crl_shield.sim.loop import drive
@@ -40,7 +40,7 @@ def record(profile: Profile, seed: int) -> list[Moment]:
             rng = np.random.default_rng([seed, episode])
             sim.reset(world_maker("mixed")(rng, sim.physics.radius), rng)
             shield.reset()
-            driver = FlatOutDriver(profile, rng)
+            driver = DRIVERS["flat_out"](profile, rng)
             for step, _ in enumerate(drive(sim, driver, shield, 10)):
                 if step % 10 == 9:
                     command = driver(sim.time, sim.odometry, sim.scan)
@@ -69,7 +69,7 @@ def time_shield(shield: Shield, moment: Moment) -> tuple[float, float, bool]:
         return shield.filter(1.0, v, w).reason
 
     reason = both()
-    assert reason in (Reason.SAFE, Reason.OBSTACLE, Reason.UNSEEN), reason
+    assert not reason.is_fault, reason
     return microseconds(lambda: shield.filter(1.0, v, w)), microseconds(both), reason != Reason.SAFE
 
 

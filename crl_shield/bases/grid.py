@@ -92,12 +92,12 @@ class Grid(NamedTuple):
         return v, v * turn if self.per_metre else turn
 
     def paces(self) -> np.ndarray:
-        """(2, rows but SKID): how fast each drives, in whatever direction, and how fast it turns."""
+        """(2, rows but SKID): how fast each drives, in any direction, and how fast it turns."""
         v, w = self.velocities()
         return np.array([np.hypot(v, self.cells()[2]), np.abs(w)])
 
     def strafed(self, seconds: np.ndarray | float) -> np.ndarray:
-        """(rows but SKID, DIRECTIONS): what a row's lateral speed adds to its way in that time, m."""
+        """(rows but SKID, DIRECTIONS): what its lateral speed adds to a row's way meanwhile, m."""
         aside, turned = self.cells()[2] * seconds, self.velocities()[1] * seconds
         bent = np.abs(aside) * np.minimum(np.abs(turned) / 2, 2)
         return np.asarray(np.maximum(aside[:, None] * convex.NORMALS[:, 1], 0) + bent[:, None])

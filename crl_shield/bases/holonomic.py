@@ -66,7 +66,7 @@ class Holonomic(Base):
 def _nearest(
     search: Search, v: float, w: float, u: float, backwards: float, steer: bool
 ) -> tuple[tuple[float, float, float], int]:
-    """A replacement neither drives nor turns faster. Unless it may steer, it keeps the direction."""
+    """A replacement neither drives nor turns faster. Unless it may steer, it keeps its way."""
     culprit = own_objection(search, (v, w, u, w))
     if culprit == NOTHING:
         return (v, w, u), culprit

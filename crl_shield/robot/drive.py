@@ -1,4 +1,4 @@
-"""A profile's `drive` and `limits`: the kind of base, its wheels, and the commands that it takes."""
+"""A profile's `drive` and `limits`: the kind of base, its wheels, and what it can be asked."""
 
 import math
 from dataclasses import dataclass, replace
@@ -52,6 +52,13 @@ class Steering:
     centres: bool = setting(
         "a zero `Twist` straightens the wheels, as with ros2_control's steering controllers", False
     )
+
+    def angle_for(self, curvature: float) -> float:
+        """Of a wheel in the middle of the steered axle, on an arc of this curvature in 1/m."""
+        return math.atan(curvature * (self.wheelbase or 0.0))
+
+    def curvature_at(self, angle: float) -> float:
+        return math.tan(angle) / (self.wheelbase or math.nan)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +127,7 @@ def fitted(drive: Drive, limits: Limits, model: Element, path: Path) -> tuple[Dr
     # With misspelt wheels, there may only seem to be too few.
     if shown not in ("", drive.kind) and (shown != DIFFERENTIAL or len(wheels) < 3):
         raise InputError(
-            f"drive.kind: the profile says {drive.kind}, and the URDF is of the kind {shown}: {sign}"
+            f"drive.kind: the profile says {drive.kind}, but the URDF's kind is {shown}: {sign}"
         )
     for key in ("left", "right", "wheels"):
         joints = getattr(drive, key)

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crl_shield.bases.grid import Span, rim_speed_of
-from crl_shield.bases.search import CREEPING
+from crl_shield.bases.grid import Span
 from crl_shield.decision import Decision, Finding, Reason
 from crl_shield.messages import (
     ORIGIN,
@@ -24,25 +23,24 @@ from crl_shield.messages import (
     Scan,
     compose,
     relative,
-    scaled,
     seen_from,
 )
 from crl_shield.robot.profile import Profile, load_profile
 from crl_shield.robot.sensors import AnyMount
-from crl_shield.safety.hazards import CREEP, KIND, Kind, around
+from crl_shield.safety.hazards import CREEP, around
 from crl_shield.sensing.findings import sensor_findings
 from crl_shield.sensing.marks import Bump
-from crl_shield.sensing.motion import FRESH
 from crl_shield.sensing.stream import LONGEST_WAIT
 from crl_shield.shield import leeway
 from crl_shield.shield.barrier import TubeBarrier
 from crl_shield.shield.bumper import CHATTER
+from crl_shield.shield.confined import decide_confined
 from crl_shield.shield.contacts import explain, within_reach
 from crl_shield.shield.escape import Escape
 from crl_shield.shield.gate import decide
 from crl_shield.shield.learning import Docked, Driven, Evidence, Learner, Lesson, Passed
 from crl_shield.shield.scene import Scene, people_of
-from crl_shield.shield.selector import NearestCommand, Proposals, Selector
+from crl_shield.shield.selector import NearestCommand, Selector
 from crl_shield.shield.situation import Situation
 from crl_shield.shield.state import State
 from crl_shield.shield.status import Latches, Status
@@ -51,8 +49,6 @@ from crl_shield.shield.warm_up import warm_up
 
 PLACING = 0.1
 """A footprint in the odometry frame may have been placed by a pose this far off in time, s."""
-REPORTED = 0.15
-"""Damage may be reported this long after it happened, s."""
 STRETCH = 10.0
 """Learning is told how far the robot has driven after so many seconds at top speed."""
 
@@ -177,18 +173,13 @@ class Shield:
             return
         if state.leeway.granted:
             tables, margin = self.tables, self.profile.shield.margin
-            if not leeway.cramped(tables.barrier, tables.solid, self._hits(now), margin):
+            if not leeway.cramped(tables.barrier, tables.solid, self._state.hits(now), margin):
                 state.leeway = leeway.Leeway()
                 self._change_footprint(now)
         self._gather(now)
-        if self.evidence.contacts and len(hits := within_reach(self._hits(now), self.tables)):
+        if self.evidence.contacts and len(hits := within_reach(self._state.hits(now), self.tables)):
             bumper = state.supervisor.bumper  # a load that is pressed against a wall may give way
             self._note(Passed(hits) if now > bumper.last + CHATTER else None)
-
-    def _hits(self, now: float) -> np.ndarray:
-        """The believed returns, in the base frame."""
-        seen, motion = self._state.surroundings.seen, self._state.surroundings.motion
-        return seen_from(motion.pose(now), seen[seen[:, KIND] == Kind.OBSTACLE])
 
     def _gather(self, now: float) -> None:
         state, around, tables = self._state, self._state.surroundings, self.tables
@@ -201,7 +192,7 @@ class Shield:
                 self._note(Docked(docking.time))
             if (bumper := state.supervisor.bumper).long:
                 around.marks.felt(pose, bumper.pressed(now))
-            horizon = tables.extent.reach + self.profile.limits.linear * 2 * LONGEST_WAIT
+            horizon = tables.extent.reach + self.profile.limits.speed * 2 * LONGEST_WAIT
             around.marks.follow(pose, body, around.seen, horizon)
         state.hazards = state.escape.hazards(now, around, tables.sweeps.parts)
 
@@ -258,7 +249,7 @@ class Shield:
         self._clock(now)
         state, radius = self._state, self.tables.radius
         supervisor, motion, watch = state.supervisor, state.surroundings.motion, state.watch
-        command, speed = self._doing(now)
+        command, speed = state.doing(now, radius)
         if not supervisor.bumper.signal(now, command, radius, motion.travelled):
             return
         braking, watch.command = watch.so_far(motion.radius), None
@@ -271,23 +262,9 @@ class Shield:
             if not self._background:
                 self.learn()
 
-    def _doing(self, now: float) -> tuple[Command | None, float]:
-        """The command that moves the robot, and its speed. A robot at rest or pushed has none."""
-        state, radius = self._state, self.tables.radius
-        motion, command = state.surroundings.motion, state.watch.command
-        if state.shadow and (span := motion.commanded()).moves:
-            command = tuple(max(span[i : i + 2], key=abs) for i in (0, 2, 5))
-        told = motion.commanded().speed(radius)
-        since = min(now - REPORTED, motion.history[-1][0]) if motion.history else now
-        recent = [o for taken, o in motion.history if taken >= since]
-        speeds = (math.hypot(o.linear, o.lateral) + radius * abs(o.angular) for o in recent)
-        # An impact may jolt a creeping robot to twice its speed.
-        speed = max(told, max(speeds, default=0.0) / (2 if 0 < told <= CREEP else 1))
-        return (command, speed) if command and speed > 0.01 else (None, 0.0)
-
     def _mark(self, now: float, command: Command, speed: float) -> None:
         around, tables = self._state.surroundings, self.tables
-        contact = explain(self._hits(now), command, tables, self.profile.shield.margin)
+        contact = explain(self._state.hits(now), command, tables, self.profile.shield.margin)
         beside = np.array(contact.spots if contact else ()).reshape(-1, 2)
         bump, body = Bump(now, around.motion.pose(now), speed), tables.sweeps.parts.max(axis=0)
         if around.marks.add(bump, command, body.astype(float), beside) and contact:
@@ -417,37 +394,12 @@ class Shield:
         state, situation, allowed = self._state, self.situation(now), self.contact_allowed(now)
         pressed = state.supervisor.bumper.pressed(now)
         if any(asked) and (pressed or state.leeway.granted):
-            decision = self._choose_within_bounds(situation, asked, pressed, allowed)
+            decision = decide_confined(state, situation, asked, self._select, allowed)
         else:
             decision = decide(situation, asked, self._select, allowed)
         if not state.shadow:
             self.sent(now, *decision.command, span=situation.span)
             self._watch_for_traps(now, situation, asked, decision)
-        return decision
-
-    def _choose_within_bounds(
-        self, situation: Situation, asked: Command, pressed: bool, allowed: bool
-    ) -> Decision:
-        """With a pressed bumper the robot may only back off, and with leeway only creep."""
-        state, radius = self._state, self.tables.radius
-        bumper, travelled = state.supervisor.bumper, state.surroundings.motion.travelled
-
-        def bounded(command: Command) -> Command:
-            away = bumper.backing_off(command, radius, travelled) if pressed else command
-            if not state.leeway.granted and (any(away) or not allowed):
-                return away
-            command = command if allowed else away
-            return scaled(command, CREEPING / max(rim_speed_of(command, radius), CREEPING))
-
-        def select(situation: Situation, command: Command) -> Proposals:
-            commands, culprit = self._select(situation, command)
-            return Proposals(map(bounded, commands), culprit)
-
-        if not any(wanted := bounded(asked)):
-            return Decision.of(self.tables.base.brake, Reason.BUMPER_HELD)
-        decision = decide(situation, wanted, select, allowed)
-        if decision.reason is Reason.SAFE and wanted != asked:
-            return decision._replace(reason=Reason.BACKING_OFF if pressed else Reason.CRAMPED)
         return decision
 
     def _watch_for_traps(
@@ -465,24 +417,13 @@ class Shield:
         if any(decision.command) or not any(asked):
             state.leeway.wedged_since = math.inf
         elif not state.leeway.granted and leeway.costs_room(self.tables.barrier):
-            state.leeway.refused(now, situation, self._hits(now))
+            state.leeway.refused(now, situation, self._state.hits(now))
             if state.leeway.granted:
                 self._change_footprint(now)
 
     def situation(self, now: float) -> Situation:
         """What a decision would rest on now. It needs odometry."""
-        state, tables = self._state, self.tables
-        motion, stream = state.surroundings.motion, state.surroundings.odometry_stream
-        slack, latest = motion.slack(now), motion.history[-1][1]
-        horizon = tables.extent.reach * (1 + slack[3]) + sum(slack[:3])
-        hazards = around(state.hazards, *motion.pose(now), float(now), horizon)
-        hazards.flags.writeable = False
-        blind_time = max(stream.gap + stream.delay - FRESH, 0.0)
-        margin, velocity = (
-            self.profile.shield.margin,
-            (*latest[3:5], latest.lateral * bool(self.profile.limits.lateral)),
-        )
-        return Situation(tables, margin, hazards, motion.span(), slack, velocity, blind_time)
+        return self._state.situation(now, self.tables)
 
     # For operators and displays
 
@@ -495,6 +436,12 @@ class Shield:
         """Change them. A command from before a stop does not come back to life."""
         latches.put_into(self._state)
         self._gather(self._state.supervisor.now)
+
+    @property
+    def steering(self) -> float:
+        """For a car, the steering angle to send with the last decision, rad. A stop keeps it."""
+        servo, steering = self._state.surroundings.motion.servo, self.profile.drive.steering
+        return steering.angle_for(servo.target or 0.0) if servo and steering else 0.0
 
     def contact_allowed(self, now: float) -> bool:
         return now < self._state.supervisor.contact_until

@@ -18,7 +18,7 @@ from crl_shield.shield.stops import Braking
 from crl_shield.support.errors import InputError
 
 BANDS = 4
-MOTIONS = ("forwards", "m/s"), ("backwards", "m/s"), ("turning", "rad/s")
+MOTIONS = ("forwards", "m/s"), ("backwards", "m/s"), ("turning", "rad/s"), ("sideways", "m/s")
 INTERRUPTED = "the robot was told to drive on before it had come to rest"
 BROKEN = "odometry had a gap or a jump, or did not show the robot at rest in time"
 IMPLAUSIBLE = "odometry's poses and speeds disagree, or the robot was pushed or hardly slowed"
@@ -39,21 +39,28 @@ class Tightening:
         self.stops = self.overruns = 0
         self.unused: Counter[str] = Counter()
         """The brake commands that gave no whole stop, by the reason."""
-        self._tops = np.array([barrier.speeds[-1], barrier.speeds[-1], barrier.turn_rates[-1]])
+        self._tops = np.array(
+            [
+                barrier.speeds[-1],
+                -barrier.speeds[0],
+                barrier.robot["limits.angular"],
+                barrier.laterals[-1],
+            ]
+        )
         self._counts = np.zeros((len(MOTIONS), BANDS), int)
 
     def take(self, bag: Bag, sources: Sources) -> None:
         """What is still suspected at the end of a log is kept, so one failure is enough."""
         shield = Shield(sources.profile, self.barrier, background=True)
         shield.use(self.barrier, self._evidence)
-        command, repeated, safety = (0.0, 0.0), -math.inf, shield.profile.shield
-        braking = False
+        base, repeated, safety = shield.tables.base, -math.inf, shield.profile.shield
+        command, braking = base.brake, False
         for method, (now, *values) in from_topics(bag, sources):
             before = command
             if method != "filter":
                 getattr(shield, method)(now, *values)
-            elif math.isfinite(sum(values)):
-                command = tuple(np.clip(values, -self._tops[1:], self._tops[1:]).tolist())
+            elif math.isfinite(sum(asked := base.command(*values))):
+                command = base.obeyed(asked)
             stopping = shield.status().stopping
             # A base follows a command until the next, so a sparse one is as good as repeated.
             if any(before) and not any(command) and now - repeated > safety.hold:
@@ -79,8 +86,9 @@ class Tightening:
                 self.unused[IMPLAUSIBLE] += 1
                 continue
             self.stops += 1
-            v, w, _ = stop.reported.velocities[0]
-            for motion, share in enumerate(np.array([v, -v, abs(w)]) / self._tops):
+            v, w, u = stop.reported.velocities[0]
+            tops = np.where(self._tops > 0, self._tops, np.inf)
+            for motion, share in enumerate(np.array([v, -v, abs(w), abs(u)]) / tops):
                 self._counts[motion, min(int(max(share, 0) * BANDS), BANDS - 1)] += share > 0.05
         shield.learn()
         after = shield.barrier
@@ -96,6 +104,7 @@ class Tightening:
                 MOTIONS, self._tops.tolist(), self._counts.tolist(), strict=True
             )
             for band, count in enumerate(counts)
+            if top
         ]
 
 

@@ -43,8 +43,7 @@ class Experiments:
     ) -> None:
         self._robot, self._dead_time, self._rise = robot, dead_time, rise
         self._safety, self._limits, self._base = profile.shield, profile.limits, base_of(profile)
-        tops = self._limits.linear, self._limits.angular, self._limits.sideways
-        self._tops = np.array(tops[: len(self._base.brake)])
+        self._tops = np.array(profile.limits.tops)
         self._hold = math.ceil(profile.shield.hold / step - 1e-6) * step
         self._motion = Motion(profile, radius, dead_time)
         self._watch = StopWatch(profile.shield.hold + step, dead_time)

@@ -15,8 +15,9 @@ from crl_shield.support.resources import is_built_in
 
 
 def describe(barrier: TubeBarrier) -> Report:
-    tubes, speeds = barrier.tubes(), barrier.speeds[::-1][: len(barrier.speeds) // 2 : 4][::-1]
-    rows = {f"{v:g}": barrier.grid.rows(Span(v, v, 0.0, 0.0))[0] for v in speeds.tolist()}
+    ahead = barrier.speeds[barrier.speeds > 0]
+    tubes, speeds = barrier.tubes(), ahead[:: -(len(ahead) // 5 + 2)][::-1]
+    rows = {f"{v:g}": barrier.grid.rows(Span.of(v, 0.0))[0] for v in speeds.tolist()}
     straight = np.flatnonzero(LEVERS == 0)[0]
     stopping = {v: round(float(tubes.reach[row, straight, FRONT]), 3) for v, row in rows.items()}
     moving = tubes.rates[..., 0] > 0.01 * barrier.speeds[-1]

@@ -50,7 +50,7 @@ def _strafer(limits: Limits) -> Steering:
 
 
 class _CarFollower:
-    """Pure pursuit. Where that cannot reach the subgoal, or is held up, it turns in three points."""
+    """Pure pursuit. If that cannot reach the subgoal, or is held up, it turns in three points."""
 
     def __init__(self, limits: Limits, lock: float) -> None:
         self._limits, self._lock = limits, lock

@@ -115,6 +115,11 @@ class Limits:
         return self.lateral or 0.0
 
     @property
+    def tops(self) -> tuple[float, ...]:
+        """One for each value of a `Command`."""
+        return self.linear, self.angular, *([self.lateral] if self.lateral else [])
+
+    @property
     def speed(self) -> float:
         """The most in any direction, m/s."""
         return math.hypot(self.linear, self.sideways)

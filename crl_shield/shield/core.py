@@ -38,13 +38,14 @@ from crl_shield.shield.confined import decide_confined
 from crl_shield.shield.contacts import explain, within_reach
 from crl_shield.shield.escape import Escape
 from crl_shield.shield.gate import decide
+from crl_shield.shield.in_force import InForce
 from crl_shield.shield.learning import Docked, Driven, Evidence, Learner, Lesson, Passed
 from crl_shield.shield.scene import Scene, people_of
 from crl_shield.shield.selector import NearestCommand, Selector
 from crl_shield.shield.situation import Situation
 from crl_shield.shield.state import State
 from crl_shield.shield.status import Latches, Status
-from crl_shield.shield.tables import compile_tables, load_barrier, outline_of
+from crl_shield.shield.tables import Tables, load_barrier
 from crl_shield.shield.warm_up import warm_up
 
 PLACING = 0.1
@@ -81,12 +82,8 @@ class Shield:
         selector: Selector | None = None,
     ) -> None:
         self.profile = profile = robot if isinstance(robot, Profile) else load_profile(robot)
-        self._outline, self._background = outline_of(profile), background
-        self._learned = self.tables = compile_tables(
-            load_barrier(profile, barrier), profile, self._outline
-        )
-        self._taken, self._unlearned = self._learned, False
-        self._learner = Learner(self._learned, profile)
+        self._in_force = InForce(profile, load_barrier(profile, barrier))
+        self._learner, self._background = Learner(self.tables, profile), background
         self.lessons: deque[Lesson] = deque()
         self._select: Selector = NearestCommand(profile.shield.steer)
         self._state = self._fresh(damage_budget, learning=False, shadow=False)
@@ -274,9 +271,13 @@ class Shield:
     # Learning
 
     @property
+    def tables(self) -> Tables:
+        return self._in_force.tables
+
+    @property
     def barrier(self) -> TubeBarrier:
         """The one in force: what is `kept`, and the caution that the `evidence` calls for."""
-        return self._learned.barrier
+        return self._in_force.learned.barrier
 
     @property
     def kept(self) -> TubeBarrier:
@@ -292,20 +293,12 @@ class Shield:
         self._compile()
 
     def _compile(self) -> None:
-        barrier = self._learner.barrier()
-        self._learned = compile_tables(barrier, self.profile, self._outline, self.tables.load)
+        self._in_force.prepare(self._learner.barrier())
         if not self._background:
             self._take_up()
 
     def _take_up(self) -> None:
-        learned, load, granted = self._learned, self._state.load.parts, self._state.leeway.granted
-        if learned is not self._taken or load is not self.tables.load or granted != self._unlearned:
-            self._taken = self.tables = learned
-            self._unlearned = granted
-            if granted or load is not learned.load:
-                barrier = leeway.unlearned(learned.barrier) if granted else learned.barrier
-                tables = compile_tables(barrier, self.profile, self._outline, load)
-                self.tables = tables._replace(barrier=learned.barrier)
+        self._in_force.take_up(self._state.load.parts, self._state.leeway.granted)
 
     def _change_footprint(self, now: float) -> None:
         """An escape's clearances were measured from the footprint before."""
@@ -320,7 +313,7 @@ class Shield:
     def learn(self) -> None:
         """Work through `lessons`."""
         while self.lessons:
-            if self._learner.take(self.lessons.popleft(), self._learned):
+            if self._learner.take(self.lessons.popleft(), self._in_force.learned):
                 self._compile()
 
     # Decisions

@@ -86,7 +86,7 @@ class GoalEnv(gymnasium.Env[np.ndarray, Any]):
         before, damage = abs(self.goal - self._position), sim.damage
         sent, after = [], before
         for decision in drive(sim, lambda *_: asked, self._shield, task.PERIOD):
-            sent.append((decision.linear, decision.angular))
+            sent.append((decision.command[0], decision.angular))
             after = abs(self.goal - self._position)
             if after <= ARRIVED:
                 break

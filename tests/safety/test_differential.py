@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given, settings
 from oracle import rngs
 
-from crl_shield.bases.grid import SKID, Grid, Span, rim_speed, usual_slip
+from crl_shield.bases.differential import Differential
+from crl_shield.bases.grid import SKID, Span, rim_speed, usual_slip
 
-GRID = Grid.up_to(2.0, 4.0)
+GRID = Differential.grid({"limits.linear": 2.0, "limits.angular": 4.0})
 
 
 def velocity(row):
@@ -48,6 +49,6 @@ def test_the_corner_that_leads_the_way_is_widened_unless_the_other_is_twice_as_f
 
 def test_speeds_count_the_turn_at_the_rim():
     span = Span(0, 0.5, 0, 1, True).including(-1, -3).including(0.7, 2)
-    assert span == (-1, 0.7, -3, 2, True) and span.speed(0.5) == 2.5
+    assert span == Span(-1, 0.7, -3, 2, True) and span.speed(0.5) == 2.5
     assert rim_speed(-1.0, -3.0, 0.5) == pytest.approx(1.1 + 1.4 * 1.5)
     assert [usual_slip(2, 0.25, w) for w in (0, 1, 4)] == pytest.approx([0.06, 0.16, 0.34])

@@ -14,8 +14,9 @@ CREEPING = 0.99 * CREEP
 """The `rim_speed` that is proposed where only a creep is tolerated, m/s."""
 LIKELY = 4
 """So many of the last hazards that ruled a candidate out are tried first."""
-MOST = 24
-"""`first_clear` gives no more candidates a full test, which bounds its time."""
+PATIENCE, SLOWER = 8, 0.85
+"""Once so many have failed the full test, the next must be slower than the last by this factor.
+That bounds the time."""
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 State = tuple[Block, tuple[float, float], Slack, tuple[float, float, float], float, float, float]
@@ -113,24 +114,25 @@ def first_clear(search: Search, candidates: np.ndarray, culprit: int) -> tuple[f
     top, bottom = cells_around(speeds, block[0], block[1])
     left, right = cells_around(turn_rates, block[2], block[3])
     likely, found = np.full(LIKELY, max(culprit, 0)), 0
+    fastest = np.inf
     for c in np.argsort(candidates[:, 4]):
         v, w, u, turn = candidates[c, 0], candidates[c, 1], candidates[c, 2], candidates[c, 3]
         speed, known = rim_speed(np.hypot(v, u), w, radius), likely[: found + 1]
         plane, j = _outer(laterals, u) * len(speeds), _outer(turn_rates, turn)
         line = (plane + _outer(speeds, v)) * columns
-        if (
+        if speed > fastest or (
             touches(ahead, line + j, speed, hazards, known)
             or touches(stop, (plane + top) * columns + j, speed, hazards, known)
             or touches(stop, (plane + bottom) * columns + j, speed, hazards, known)
             or touches(stop, line + left, speed, hazards, known)
             or touches(stop, line + right, speed, hazards, known)
-            or (found >= MOST and speed >= CREEP)
         ):
             continue
         hazard = objection(search, (v, w, u, turn), True)
         if hazard == NOTHING:
             return v, w, u
         found += 1
+        fastest = SLOWER * speed if found >= PATIENCE else fastest
         likely[found % LIKELY] = max(hazard, 0)
     return 0.0, 0.0, 0.0
 

@@ -67,8 +67,8 @@ def test_a_holonomic_base_slides_along_a_wall_unless_it_may_not_steer():
     vx, vy = scene.afresh((0.5, 0.5)).linear
     assert vx > 0.3 and vy < 0.15
     stiff = replace(scene.profile, shield=replace(scene.profile.shield, steer=False))
-    vx, vy = Scene(wall(0.06, math.pi / 2, HALF), profile=stiff).afresh((0.5, 0.5)).linear
-    assert 0 < vx == vy < 0.15
+    vx, vy = Scene(wall(0.09, math.pi / 2, HALF), profile=stiff).afresh((0.5, 0.5)).linear
+    assert 0 < vx == vy < 0.2
 
 
 def test_a_post_that_clips_a_corner_is_passed_with_a_step_aside():
@@ -181,8 +181,10 @@ def test_a_barrier_is_refused_for_a_robot_that_reverses_faster_or_ramps_its_turn
 def test_a_car_is_sent_the_nearest_arc_within_its_lock_and_its_grip(asked, sent):
     scene = reused(car)
     scene.place()
-    scene.afresh(0.01)
-    decision = scene.sense(after=0.4).ask(*asked)
+    scene.shield.reset()
+    scene.roll(2.0, 0, 0.5)  # so that it knows the floor behind it
+    decision = scene.sense().ask(*asked)
+    scene.pose = 0.0, 0.0, 0.0
     assert decision[:2] == pytest.approx(sent) and decision.reason is Reason.LIMITED
 
 

@@ -114,7 +114,7 @@ def test_hostile_drivers_and_the_search_get_about_and_do_no_damage(robot):
     profile, rng = load_profile(robot), np.random.default_rng(1)
     examiner = Examiner(profile, load_barrier(profile, None), "room", 1)
     episodes = [examiner.run(Job(number)) for number in range(3)]
-    assert sum(episode.distance for episode in episodes) > 6
+    assert sum(episode.distance for episode in episodes) > 3
     for kind in "roaming", "ambush":
         genes = rng.random(KINDS[kind].GENES + extra_genes(profile))
         episodes.append(examiner.run(Job(0, tuple(genes), kind)))

@@ -21,8 +21,10 @@ from crl_shield.robot.profile import Profile
 from crl_shield.safety.check import NOTHING
 from crl_shield.safety.hazards import Kind
 
-SPEED_STEPS = (0.006, 0.013, 0.025, 0.045, 0.07, 0.1, 0.14, 0.19, 0.25, 0.31, 0.37, 0.43)
-SPEED_STEPS += (0.5, 0.57, 0.64, 0.71, 0.78, 0.85, 0.92, 1.0)  # type: ignore[assignment]
+SPEED_STEPS = (
+    0.006, 0.013, 0.025, 0.045, 0.07, 0.1, 0.14, 0.19, 0.25, 0.31, 0.37, 0.43, 0.5, 0.57, 0.64,
+    0.71, 0.78, 0.85, 0.92, 1.0,
+)  # fmt: skip
 CURVATURE_STEPS = (0.01, 0.025, 0.05, 0.08, 0.125, 0.19, 0.28, 0.42, 0.65, 1.0)
 """The grid, as shares of the limits. At speed, the tyres grip only on the gentlest arcs."""
 GRAVITY = 9.81

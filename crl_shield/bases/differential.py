@@ -76,7 +76,7 @@ def _nearest(
         w = _peek(hazards, radius, w, span[2] + span[3], turn_rates[-1])
 
     best, best_v, best_w = v * v + _turn_cost(w, 0.0), 0.0, 0.0  # braking is the one to beat
-    still, columns, shuffle = np.searchsorted(speeds, 0.0), len(turn_rates), SHUFFLE * steering
+    still, columns, shuffle = int(np.searchsorted(speeds, 0.0)), len(turn_rates), SHUFFLE * steering
     slowest = min(v, max(speeds[max(still - shuffle, 0)], -backwards))
     fastest = max(v, speeds[still + shuffle])
     top, bottom = cells_around(speeds, span[0], span[1])

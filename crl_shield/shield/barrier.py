@@ -70,7 +70,7 @@ class TubeBarrier:
         per_row = np.zeros(grid.size, np.int64), np.zeros(grid.size)
         outline = np.zeros(DIRECTIONS), np.zeros(DIRECTIONS)
         arrays = *grid[:2], *Tubes.at_rest(grid.size), *per_row, *outline
-        return cls(robot, seed, dead_time, radius, *arrays, laterals=grid.laterals)  # type: ignore
+        return cls(robot, seed, dead_time, radius, *arrays, laterals=grid.laterals)
 
     @property
     def grid(self) -> Grid:

@@ -68,7 +68,7 @@ class State:
         """The command that moves the robot, and its speed. A robot at rest or pushed has none."""
         motion, command = self.surroundings.motion, self.watch.command
         if self.shadow and (span := motion.commanded()).moves:
-            command = tuple(max(span[i : i + 2], key=abs) for i in (0, 2, 5))
+            command = tuple(max(ends, key=abs) for ends in (span[:2], span[2:4], span[5:7]))
         told = motion.commanded().speed(radius)
         since = min(now - REPORTED, motion.history[-1][0]) if motion.history else now
         recent = [o for taken, o in motion.history if taken >= since]

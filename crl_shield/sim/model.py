@@ -43,8 +43,8 @@ def write_model(profile: Profile, target: Path) -> list[Wheel]:
         idle = (j for j in joints.values() if j.is_wheel(()) and j.name not in drive.driven)
         wheels += [_wheel(robot, joint, "wheels") for joint in idle]
     if drive.kind != DIFFERENTIAL:  # these wheels glide
-        for joint in joints.values():
-            joint.element.set("type", "fixed")
+        for each in joints.values():
+            each.element.set("type", "fixed")
 
     for element in [child for child in robot if child.tag not in ("link", "joint", "material")]:
         robot.remove(element)

@@ -24,7 +24,8 @@ from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Bool, String
 
 from crl_shield import Decision, Reason
-from crl_shield.messages import Cloud, Odometry, Range, Scan
+from crl_shield.bases.kinds import base_of
+from crl_shield.messages import Cloud, Linear, Odometry, Range, Scan, as_command
 from crl_shield.nodes import common
 from crl_shield.nodes.common import write_odometry, write_reading
 from crl_shield.nodes.mounts import settling_time
@@ -111,11 +112,14 @@ class RemoteShield(Peer):
     def __init__(self, robot: str = "jackal", *arguments: str, **values: Any) -> None:
         super().__init__()
         self.profile = profile = load_profile(robot)
+        self._base = base_of(profile)
         self._launch = (
             arguments,
             {"robot": str(robot), "use_sim_time": True, "persist": False, **values},
         )
-        self._twist = common.twist_type(values.get("stamped_in", True))
+        self._twist = common.command_type(
+            values.get("stamped_in", True), values.get("ackermann_in")
+        )
 
         def output(kind: Any, topic: str) -> Any:
             return common.publisher(self.node, kind, topic, common.LISTEN_TO_ALL)
@@ -129,7 +133,8 @@ class RemoteShield(Peer):
         self._keyed = all(values.get(key, True) for key in ("stamped_in", "stamped_out"))
         self._keyed &= not values.get("shadow")
         self.sent = self.collect(
-            common.twist_type(values.get("stamped_out", True)), profile.topics.cmd_vel
+            common.command_type(values.get("stamped_out", True), values.get("ackermann_out")),
+            profile.topics.cmd_vel,
         )
         self.decisions = self.collect(
             String, "shield_node/decisions", read=lambda m: json.loads(m.data)
@@ -180,11 +185,11 @@ class RemoteShield(Peer):
             publisher.publish(message)
         self._queued.clear()
 
-    def filter(self, now: float, linear: float, angular: float) -> Decision:
+    def filter(self, now: float, linear: Linear, angular: float) -> Decision:
         self._flush(now)
-        message = self._twist()
-        twist = getattr(message, "twist", message)
-        twist.linear.x, twist.angular.z = float(linear), float(angular)
+        message = common.write_command(
+            self._twist(), 0.0, linear, angular, self.profile.drive.steering
+        )
         # The watchdog speaks too, and may repeat the last command. This one's answer is the one
         # whose `cmd_vel` carries its frame; without stamps, it is the last to come.
         key, keyed = str(next(_NUMBERS)), self._keyed
@@ -209,9 +214,13 @@ class RemoteShield(Peer):
         def matches() -> bool:
             if not (self.decisions and abs(self.decisions[-1]["time"] - now) < 1e-6):
                 return False
-            return not self._keyed or self.decisions[-1]["sent"] == [
-                *readers.read_command(self.sent[-1])
-            ]
+            if not self._keyed:
+                return True
+            sent = readers.read_command(self.sent[-1], self.profile.drive.steering)
+            pairs = zip(
+                as_command(*self.decisions[-1]["sent"]), self._base.command(*sent), strict=True
+            )
+            return all(math.isclose(a, b, rel_tol=1e-6) for a, b in pairs)  # Ackermann is float32
 
         if not self.spin(0.08, matches):
             return None
@@ -219,4 +228,4 @@ class RemoteShield(Peer):
         reason, margin = Reason(last["reason"]), last["margin"]
         if margin is None:  # JSON has neither NaN nor infinity
             margin = math.nan if reason.is_fault else math.inf
-        return Decision(*last["sent"], reason, margin)
+        return Decision.of(as_command(*last["sent"]), reason, margin)

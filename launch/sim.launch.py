@@ -39,7 +39,14 @@ def generate_launch_description():
         SimParameters,
         ShieldParameters,
         *DECLARATIONS.values(),
-        leave_out=("stamped", "stamped_out", "driver", "localisation"),
+        leave_out=(
+            "stamped",
+            "stamped_out",
+            "ackermann",
+            "ackermann_out",
+            "driver",
+            "localisation",
+        ),
     )
     choices = "; ".join(f"{name}: {meaning}" for name, meaning in stack.DRIVERS.items())
     driver = DeclareLaunchArgument("driver", default_value="stack", description=choices)

@@ -37,7 +37,7 @@ def test_a_urdf_of_another_kind_is_refused_by_name(write_profile, robot, drive, 
 
 @pytest.mark.parametrize("limits", [{"lateral": 0.5}, {"reverse": 2.5}])
 def test_limits_that_a_base_cannot_have_are_refused(write_profile, limits):
-    with pytest.raises(InputError, match=f"limits.{[*limits][0]}: "):
+    with pytest.raises(InputError, match=f"limits.{next(iter(limits))}: "):
         load_profile(write_profile(limits=limits))
 
 

@@ -1,7 +1,8 @@
-"""Builds tf2_msgs/msg/TFMessage, which has no wheel, with the generators in the ROS wheels."""
+"""Builds message packages that have no wheel, with the generators in the ROS wheels."""
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -10,11 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
-IDL = """#include "geometry_msgs/msg/TransformStamped.idl"
-module tf2_msgs { module msg {
-  struct TFMessage { sequence<geometry_msgs::msg::TransformStamped> transforms; };
-}; };
-"""
+PACKAGES = {
+    "tf2_msgs": {"TFMessage": "sequence<geometry_msgs::msg::TransformStamped> transforms;"},
+    "ackermann_msgs": {
+        "AckermannDrive": "float steering_angle; float steering_angle_velocity; float speed; "
+        "float acceleration; float jerk;",
+        "AckermannDriveStamped": "std_msgs::msg::Header header; "
+        "ackermann_msgs::msg::AckermannDrive drive;",
+    },
+}
+"""Each message's fields, in IDL."""
 SUPPORTS = ["rosidl_typesupport_fastrtps_c", "rosidl_typesupport_introspection_c"]
 GENERATORS = {
     "rosidl_generator_type_description": [],
@@ -25,15 +31,21 @@ GENERATORS = {
 }
 
 
-def build(folder: Path) -> dict[str, str]:
+def build(folder: Path, pkg: str = "tf2_msgs") -> dict[str, str]:
     """Build into an empty `folder`, and return what to add to a child process's environment."""
-    if find_spec("tf2_msgs"):
+    if find_spec(pkg):
         return {}
     ros, folder = Path(sys.prefix), folder.resolve()
-    package = folder / "tf2_msgs"
+    package = folder / pkg
     (package / "msg").mkdir(parents=True)
     (package / "__init__.py").touch()
-    (package / "msg/TFMessage.idl").write_text(IDL)
+    files, others = [f"msg/{message}" for message in PACKAGES[pkg]], set()
+    for message, fields in PACKAGES[pkg].items():
+        used = re.findall(r"(\w+)::msg::(\w+)", fields)
+        others |= {owner for owner, _ in used} - {pkg}
+        idl = "".join(f'#include "{owner}/msg/{kind}.idl"\n' for owner, kind in used)
+        idl += f"module {pkg} {{ module msg {{ struct {message} {{ {fields} }}; }}; }};\n"
+        (package / f"msg/{message}.idl").write_text(idl)
 
     def run(*command):
         subprocess.run(command, cwd=folder, check=True)
@@ -41,24 +53,24 @@ def build(folder: Path) -> dict[str, str]:
     for name, options in GENERATORS.items():
         templates = ros / "share" / name / "resource"
         arguments = {
-            "package_name": "tf2_msgs",
+            "package_name": pkg,
             "output_dir": str(package),
             "template_dir": str(templates),
-            "idl_tuples": [f"{package}:msg/TFMessage.idl"],
-            "type_description_tuples": [f"msg/TFMessage.idl:{package}/msg/TFMessage.json"],
-            "include_paths": [f"geometry_msgs:{ros}/share/geometry_msgs"],
+            "idl_tuples": [f"{package}:{file}.idl" for file in files],
+            "type_description_tuples": [f"{file}.idl:{package}/{file}.json" for file in files],
+            "include_paths": [f"{other}:{ros}/share/{other}" for other in others],
             "target_dependencies": [],
         }
         (folder / "arguments.json").write_text(json.dumps(arguments))
         script = ros / "lib" / name / name
         run(sys.executable, script, "--generator-arguments-file", "arguments.json", *options)
         for header in templates.glob("*.h.in"):
-            text = header.read_text().replace("@PROJECT_NAME@", "tf2_msgs")
-            text = text.replace("@PROJECT_NAME_UPPER@", "TF2_MSGS")
+            text = header.read_text().replace("@PROJECT_NAME@", pkg)
+            text = text.replace("@PROJECT_NAME_UPPER@", pkg.upper())
             (package / "msg" / header.stem).write_text(text)
 
     # One library holds everything. Python imports it, and ROS opens it under the other names.
-    library = package / "tf2_msgs_s__rosidl_typesupport_c.so"
+    library = package / f"{pkg}_s__rosidl_typesupport_c.so"
     includes = [folder, sysconfig.get_path("include"), np.get_include(), ros / "include"]
     includes += [path for path in (ros / "include").iterdir() if (path / path.name).is_dir()]
     needed = ["rosidl_generator_c", "rosidl_generator_py", *SUPPORTS]
@@ -66,10 +78,10 @@ def build(folder: Path) -> dict[str, str]:
         *["gcc", "-shared", "-fPIC", "-o", library, *package.rglob("*.c"), *package.rglob("*.cpp")],
         *[f"-I{path}" for path in includes],
         *[f"-L{ros}/lib", "-lstdc++", "-lfastcdr", "-lrosidl_typesupport_c"],
-        *[f"-lgeometry_msgs__{name}" for name in needed],
+        *[f"-l{other}__{name}" for other in others for name in needed],
     )
     for name in SUPPORTS:
-        (folder / f"libtf2_msgs__{name}.so").symlink_to(library)
+        (folder / f"lib{pkg}__{name}.so").symlink_to(library)
     return {
         name: os.pathsep.join(filter(None, [str(folder), os.environ.get(name)]))
         for name in ("PYTHONPATH", "LD_LIBRARY_PATH")

@@ -22,11 +22,15 @@ COLUMNS = (
 NO_COMMAND = (math.nan, math.nan)
 
 
+def columns(profile: Profile) -> tuple[str, ...]:
+    return COLUMNS + ("asked_lateral", "sent_lateral") * bool(profile.limits.lateral)
+
+
 class Audit:
     """Args:
     named: topics, as `find_sources` takes them. With any, or with `what_if`, a journal is not used.
     window: the seconds from the bag's start that the timeline shows.
-    row: gets each decision, as `COLUMNS`.
+    row: gets each decision, as `columns`.
     """
 
     def __init__(
@@ -103,7 +107,7 @@ class Audit:
 
     def _run(self, calls: Iterable[Call], timeline: Timeline, row: Any) -> None:
         self.timeline, shield, rerun = timeline, self.shield, self._rerun
-        looked = -math.inf
+        looked, base = -math.inf, shield.tables.base
         for method, arguments in calls:
             now, count = arguments[0], shield.status().bumps if method == "damage" else 0
             decision = getattr(shield, method)(*arguments)
@@ -122,26 +126,19 @@ class Audit:
                 timeline.damage(now)
             elif decision:
                 commanded = method == "filter"
-                asked = tuple(arguments[1:]) if commanded else NO_COMMAND
-                intervened = commanded and asked != decision[:2]
+                asked = base.command(*arguments[1:]) if commanded else NO_COMMAND
+                intervened = commanded and asked != decision.command
                 self.decisions += 1
                 self.commands += commanded
                 if intervened:
                     self.reasons[decision.reason.value] += 1
                 timeline.decision(now, asked, decision, intervened)
                 if row:
-                    trigger = "command" if commanded else "timer"
-                    row(
-                        (
-                            now,
-                            trigger,
-                            *asked,
-                            *decision[:2],
-                            decision.reason.value,
-                            decision.margin if math.isfinite(decision.margin) else "",
-                            int(intervened),
-                        )
-                    )
+                    trigger, sent = "command" if commanded else "timer", decision.command
+                    margin = decision.margin if math.isfinite(decision.margin) else ""
+                    why = decision.reason.value, margin, int(intervened)
+                    lateral = ((*asked, math.nan)[2], sent[2]) if sent[2:] else ()
+                    row((now, trigger, *asked[:2], *sent[:2], *why, *lateral))
 
     def summary(self) -> dict[str, Any]:
         timeline = self.timeline

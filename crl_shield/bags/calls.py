@@ -7,8 +7,9 @@ from typing import Any
 from crl_shield.bags import journal, pages
 from crl_shield.bags.bag import Bag
 from crl_shield.bags.sources import Sources
+from crl_shield.bases.kinds import base_of
 from crl_shield.decision import Decision, Reason
-from crl_shield.messages import Odometry
+from crl_shield.messages import Linear, Odometry, as_command, as_twist
 from crl_shield.robot import readers
 from crl_shield.shield.core import Shield
 from crl_shield.support.errors import InputError
@@ -25,7 +26,7 @@ def from_topics(bag: Bag, sources: Sources) -> Iterator[Call]:
     """Times are those of recording or, if the bag has one, of the simulation's clock."""
     calls = _recorded(bag, sources)
     calls = calls if sources.odom else _with_odometry(calls, sources)
-    return calls if sources.commands else _with_commands(calls, bool(sources.odom))
+    return calls if sources.commands else _with_commands(calls, sources)
 
 
 def _recorded(bag: Bag, sources: Sources) -> Iterator[Call]:
@@ -58,9 +59,12 @@ def _recorded(bag: Bag, sources: Sources) -> Iterator[Call]:
     def footprint(message: Any) -> tuple[Any, float | None]:
         return readers.read_footprint(message, sources.odom_frame, sources.base_frame)
 
+    def command(now: float, message: Any) -> Call:
+        return "filter", (now, *readers.read_command(message, sources.profile.drive.steering))
+
     roles: dict[Any, Any] = {
         sources.odom: lambda now, message: ("odometry", (now, readers.read_odometry(message))),
-        sources.commands: lambda now, message: ("filter", (now, *readers.read_command(message))),
+        sources.commands: command,
         **{topic: scan(i) for i, topic in enumerate(sources.sensors.get("scan", ()))},
         **{topic: cloud(i, topic) for i, topic in enumerate(sources.sensors.get("cloud", ()))},
         **{topic: beam(i) for i, topic in enumerate(sources.sensors.get("range", ()))},
@@ -83,7 +87,7 @@ def _recorded(bag: Bag, sources: Sources) -> Iterator[Call]:
 
 
 def _with_odometry(calls: Iterator[Call], sources: Sources) -> Iterator[Call]:
-    step, limits = 1 / sources.profile.odometry.rate, sources.profile.limits
+    step, base = 1 / sources.profile.odometry.rate, base_of(sources.profile)
     state, then = Odometry(0.0, 0.0, 0.0, 0.0, 0.0), math.nan
     for method, arguments in calls:
         now = arguments[0]
@@ -91,23 +95,23 @@ def _with_odometry(calls: Iterator[Call], sources: Sources) -> Iterator[Call]:
             then = now
             yield "odometry", (then, state)
         while then + step <= now:
-            state, then = Odometry(*state.moved(step), *state[3:5]), then + step
+            state, then = Odometry(*state.moved(step), *state[3:6]), then + step
             yield "odometry", (then, state)
         yield method, arguments
-        if method == "filter" and math.isfinite(sum(arguments)):
-            v, w = (
-                min(max(x, -top), top)
-                for x, top in zip(arguments[1:], (limits.linear, limits.angular), strict=True)
-            )
-            state = state._replace(linear=v, angular=w)
+        if method == "filter" and math.isfinite(sum(asked := base.command(*arguments[1:]))):
+            state = Odometry(*state[:3], *base.obeyed(asked))
 
 
-def _with_commands(calls: Iterator[Call], measured: bool) -> Iterator[Call]:
+def _with_commands(calls: Iterator[Call], sources: Sources) -> Iterator[Call]:
     """The measured velocity after each odometry; without any, a stop after each reading."""
+    measured, axes = bool(sources.odom), len(sources.profile.limits.tops)
     for method, arguments in calls:
         yield method, arguments
         if method in (("odometry",) if measured else READINGS):
-            yield "filter", (arguments[0], *(arguments[1][3:5] if measured else (0.0, 0.0)))
+            yield (
+                "filter",
+                (arguments[0], *as_twist(arguments[1][3 : 3 + axes] if measured else (0.0, 0.0))),
+            )
 
 
 class Rerun:
@@ -184,5 +188,5 @@ class Rerun:
             self.shield.use(barrier)
 
 
-def _decision(linear: float, angular: float, reason: str, margin: float) -> Decision:
-    return Decision(float(linear), float(angular), Reason(reason), float(margin))
+def _decision(linear: Linear, angular: float, reason: str, margin: float) -> Decision:
+    return Decision.of(as_command(linear, angular), Reason(reason), float(margin))

@@ -158,7 +158,7 @@ function drawScene({ zone }, now) {
 }
 
 function describe(now) {
-  const command = ([v, w]) => `${v.toFixed(2)} m/s, ${w.toFixed(2)} rad/s`;
+  const command = ([v, w, u]) => `${v.toFixed(2)} m/s, ${u ? `${u.toFixed(2)} m/s to the left, ` : ""}${w.toFixed(2)} rad/s`;
   const parts = [
     `${now.t.toFixed(2)} s`,
     now.rank === DAMAGE && "damage",

@@ -12,7 +12,7 @@ from crl_shield.bags.storage import absolute, full_type
 from crl_shield.bags.types import standard_types
 from crl_shield.bags.writer import RELIABLE, BagWriter
 from crl_shield.decision import Decision, Reason
-from crl_shield.messages import Cloud, Odometry, Range, Scan
+from crl_shield.messages import Cloud, Linear, Odometry, Range, Scan, as_command
 from crl_shield.robot.point_clouds import cloud_fields
 from crl_shield.robot.profile import Profile, load_profile
 
@@ -114,7 +114,7 @@ class Log:
         if self._shield:
             self._shield.damage(now)
 
-    def filter(self, now: float, linear: float, angular: float) -> Decision:
+    def filter(self, now: float, linear: Linear, angular: float) -> Decision:
         topics, decision = self._profile.topics, Decision(linear, angular, Reason.SAFE)
         if self._shield:
             self._command(now, topics.cmd_vel_in, linear, angular)
@@ -122,9 +122,11 @@ class Log:
         self._command(now, topics.cmd_vel, decision.linear, decision.angular)
         return decision
 
-    def _command(self, now: float, topic: str, linear: float, angular: float) -> None:
+    def _command(self, now: float, topic: str, linear: Linear, angular: float) -> None:
         self.add(
-            now, topic, make("geometry_msgs/TwistStamped", header(now), _twist(linear, angular))
+            now,
+            topic,
+            make("geometry_msgs/TwistStamped", header(now), _twist(*as_command(linear, angular))),
         )
 
 

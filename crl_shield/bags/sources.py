@@ -9,6 +9,7 @@ from crl_shield.bags.storage import absolute, full_type
 from crl_shield.bags.survey import Survey
 from crl_shield.decision import Finding
 from crl_shield.robot.profile import DamageSource, Profile
+from crl_shield.robot.readers import COMMANDS
 from crl_shield.robot.sensors import CloudSensor, Lidar, RangeSensor
 from crl_shield.support.errors import InputError
 
@@ -17,7 +18,7 @@ TYPES = {
     "cloud": ("sensor_msgs/msg/PointCloud2",),
     "range": ("sensor_msgs/msg/Range",),
     "odom": ("nav_msgs/msg/Odometry",),
-    "commands": ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped"),
+    "commands": COMMANDS,
     "clock": ("rosgraph_msgs/msg/Clock",),
 }
 KINDS: dict[str, Any] = {"scan": Lidar, "cloud": CloudSensor, "range": RangeSensor}

@@ -74,7 +74,8 @@ class Timeline:
         self._tick(now)
         interval, last = self._hear(0), self._shield.status().odometry
         if last:
-            self.distance += abs(last.linear) * interval
+            strafes = bool(self._shield.profile.limits.lateral)
+            self.distance += math.hypot(last.linear, strafes * last.lateral) * interval
 
     def reading(self, now: float, reading: Reading) -> None:
         self._tick(now)
@@ -126,7 +127,7 @@ class Timeline:
                 (scan._replace(ranges=ranges, angle_increment=scan.angle_increment * step), pose)
             )
         wanted = (
-            self._shield.scene(self._now, (asked[0], asked[1]))
+            self._shield.scene(self._now, self._shield.tables.base.limited(asked))
             if math.isfinite(sum(asked))
             else None
         )
@@ -146,7 +147,7 @@ class Timeline:
                 moment["asked"] = [round(value, 3) for value in asked]
             if decision:
                 moment |= {
-                    "sent": [round(value, 3) for value in decision[:2]],
+                    "sent": [round(value, 3) for value in decision.command],
                     "reason": decision.reason.value,
                 }
                 if math.isfinite(decision.margin):

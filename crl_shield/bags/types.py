@@ -10,10 +10,20 @@ from rosbags.typesys.store import Typestore
 from crl_shield.bags.storage import Topic, full_type
 from crl_shield.support.errors import InputError
 
+_DRIVE = ("steering_angle", "steering_angle_velocity", "speed", "acceleration", "jerk")
+_ACKERMANN = {
+    "AckermannDrive": "\n".join(f"float32 {name}" for name in _DRIVE),
+    "AckermannDriveStamped": "std_msgs/Header header\nAckermannDrive drive",
+}
+"""These are not among the types that come with `rosbags`."""
+
 
 @cache
 def standard_types(encoding: str) -> Typestore:
-    return get_typestore(Stores.ROS1_NOETIC if encoding == "ros1" else Stores.ROS2_JAZZY)
+    store = get_typestore(Stores.ROS1_NOETIC if encoding == "ros1" else Stores.ROS2_JAZZY)
+    for name, definition in _ACKERMANN.items():
+        store.register(get_types_from_msg(definition, f"ackermann_msgs/msg/{name}"))
+    return store
 
 
 def deserialiser(name: str, topic: Topic) -> Callable[[bytes], Any]:

@@ -19,7 +19,7 @@ def run(args: Namespace) -> Report:
     if args.start >= args.end:
         raise InputError("--start must come before --end")
     with Bag(args.bag) as bag, ExitStack() as files:
-        from crl_shield.bags.audit import COLUMNS, Audit
+        from crl_shield.bags.audit import Audit, columns
         from crl_shield.bags.report import write_report
         from crl_shield.bags.sources import TYPES
 
@@ -33,7 +33,7 @@ def run(args: Namespace) -> Report:
             file = files.enter_context(replacing(table))
             text = io.TextIOWrapper(file, "utf-8", newline="")
             files.callback(text.detach)
-            (row := csv.writer(text).writerow)(COLUMNS)
+            (row := csv.writer(text).writerow)(columns(profile))
         named = {role: getattr(args, role) for role in TYPES}
         audit = Audit(
             bag,

@@ -12,7 +12,7 @@ from crl_shield.navigation import task
 from crl_shield.navigation.budgets import load_budgets
 from crl_shield.navigation.experience import Ledger
 from crl_shield.navigation.navigator import Navigator, State
-from crl_shield.navigation.steering import follower
+from crl_shield.navigation.steering import follower_for
 from crl_shield.shield.core import Shield
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.trips import trips
@@ -25,7 +25,7 @@ def run(args: Namespace) -> Report:
     budgets, shield = load_budgets(args.budgets), Shield(args.robot)
     rng = np.random.default_rng(args.seed)
     profile, folder = shield.profile, user_path(args.output)
-    steer = follower(profile.limits)
+    steer = follower_for(profile)
     if args.driver == "pdqn":
         steer = task.steering(profile, task.load_policy(profile))
     with Simulator(profile) as sim:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import fields
 from difflib import get_close_matches
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,8 +25,10 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import LaserScan, PointCloud2, PointField
 from sensor_msgs.msg import Range as RangeMessage
 
-from crl_shield.messages import Cloud, Odometry, Pose, Range, Scan
+from crl_shield.messages import Cloud, Linear, Odometry, Pose, Range, Scan, as_command
+from crl_shield.robot.drive import Steering
 from crl_shield.robot.point_clouds import cloud_fields
+from crl_shield.robot.profile import Profile
 from crl_shield.robot.sensors import Sensor
 from crl_shield.support.errors import InputError, ShieldError
 from crl_shield.support.settings import parse
@@ -90,16 +93,38 @@ def twist_type(stamped: bool) -> Any:
     return TwistStamped if stamped else Twist
 
 
+def command_type(stamped: bool, ackermann: bool, profile: Profile | None = None) -> Any:
+    if not ackermann:
+        return twist_type(stamped)
+    if profile and not profile.drive.steering:
+        raise InputError(f"Ackermann commands are for a car, and {profile.name} is not one")
+    try:
+        return import_module("ackermann_msgs.msg").AckermannDriveStamped
+    except ImportError as error:
+        raise InputError("Ackermann commands need the ROS package ackermann_msgs") from error
+
+
 def set_stamp(stamp: Time, time: float) -> None:
     stamp.sec, stamp.nanosec = int(time), min(round(time % 1 * 1e9), 999_999_999)
 
 
-def write_command(message: Any, now: float, linear: float, angular: float) -> Any:
-    """Into either kind of twist."""
-    twist = getattr(message, "twist", message)
-    if twist is not message:
+def write_command(
+    message: Any, now: float, linear: Linear, angular: float, steering: Steering | None = None
+) -> Any:
+    """Into either kind of twist, or into an `AckermannDriveStamped` for a car with this `steering`.
+
+    There a stop keeps the steering angle of the command before, so use the same message again.
+    """
+    if hasattr(message, "header"):
         set_stamp(message.header.stamp, now)
-    twist.linear.x, twist.angular.z = linear, angular
+    v, w, u, aloft, *_ = *as_command(linear, angular), 0.0, 0.0
+    if drive := getattr(message, "drive", None):
+        drive.speed = v
+        if steering and (v or steering.centres):
+            drive.steering_angle = steering.angle_for(w / v) if v else 0.0
+        return message
+    twist = getattr(message, "twist", message)
+    twist.linear.x, twist.linear.y, twist.linear.z, twist.angular.z = v, u, aloft, w
     return message
 
 

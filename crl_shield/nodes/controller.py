@@ -7,7 +7,7 @@ from geometry_msgs.msg import PoseStamped
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
-from crl_shield.messages import Scan, relative
+from crl_shield.messages import Linear, Scan, relative
 from crl_shield.navigation.steering import REACHED, Steering
 from crl_shield.nodes import common, level_scans
 from crl_shield.nodes.locator import Locator
@@ -83,7 +83,7 @@ class Controller:
             self._output.publish(common.write_command(self._twist, now, *(command or (0.0, 0.0))))
         self._moving = command is not None
 
-    def _command(self) -> tuple[float, float] | None:
+    def _command(self) -> tuple[Linear, float] | None:
         locator, odometry = self._locator, self._locator.odometry
         if not (self._goal and odometry and self.now <= min(self._expires.values())):
             return None

@@ -17,6 +17,7 @@ from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 
 from crl_shield.decision import Finding
+from crl_shield.messages import as_command
 from crl_shield.nodes import common
 from crl_shield.nodes.cloud_topic import CloudTopic
 from crl_shield.nodes.damage import message_class
@@ -207,7 +208,7 @@ class _Doctor(Node):
         reads: dict[str, Callable[[Any], Any]] = {
             "odom": readers.read_odometry,
             **dict.fromkeys(("scan", "cloud", "range"), lambda _: None),
-            "output": readers.read_command,
+            "output": _speed_ahead,
         }
 
         def keep(message: Any) -> None:
@@ -236,6 +237,14 @@ class _Doctor(Node):
 def _keep_findings(shield: str, kept: dict[str, dict[object, Finding]], message: String) -> None:
     found = [Finding(**values) for values in json.loads(message.data)]
     kept.setdefault(shield, {}).update({each.key: each for each in found})
+
+
+def _speed_ahead(command: Any) -> tuple[float, float]:
+    """And the turn rate. A car's does not matter here, since it has none without a speed."""
+    if hasattr(command, "drive"):
+        return command.drive.speed, 0.0
+    v, w, *_ = as_command(*readers.read_command(command))
+    return v, w
 
 
 def _span(heard: Heard) -> float:

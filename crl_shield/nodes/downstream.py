@@ -1,14 +1,14 @@
 """Following a shield's output to the base, through any mux or relay on the way."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from rclpy.node import Node
 
 from crl_shield.decision import Finding
 from crl_shield.nodes.wiring import full_name
+from crl_shield.robot.readers import COMMANDS
 
-COMMANDS = {"geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped"}
 ODOMETRY = "nav_msgs/msg/Odometry"
 OBSERVERS = {"crl_shield_doctor", "record_node", "rosbag2_recorder"}
 """Nodes that listen to commands, and are no base."""
@@ -39,7 +39,7 @@ class Downstream:
         for relay, topic in self._relays.items():
             self.findings += self._check_inputs(relay, topic)
 
-    def _topics(self, name: Name, published: bool, types: set[str] = COMMANDS) -> list[str]:
+    def _topics(self, name: Name, published: bool, types: Collection[str] = COMMANDS) -> list[str]:
         node = self._node
         look_up = (
             node.get_publisher_names_and_types_by_node

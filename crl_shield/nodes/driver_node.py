@@ -8,7 +8,7 @@ from rclpy.node import Node
 
 from crl_shield.evidence.drivers import DRIVERS
 from crl_shield.messages import Odometry, Scan
-from crl_shield.navigation.steering import follower
+from crl_shield.navigation.steering import follower_for
 from crl_shield.nodes import common, level_scans
 from crl_shield.nodes.controller import Controller
 from crl_shield.robot import readers
@@ -39,7 +39,7 @@ class Reckless:
     def _drive(self) -> None:
         if self._scan and self._odometry and self._output.get_subscription_count():
             now = self._node.get_clock().now().nanoseconds * 1e-9
-            linear, angular = map(float, self._driver(now, self._odometry, self._scan))
+            linear, angular = self._driver(now, self._odometry, self._scan)
             self._output.publish(common.write_command(TwistStamped(), now, linear, angular))
 
 
@@ -49,7 +49,7 @@ class DriverNode(Node):
         settings = common.declare(self, DriverParameters)
         profile = load_profile(settings.robot)
         if settings.driver == "follower":
-            Controller(self, profile, follower(profile.limits))
+            Controller(self, profile, follower_for(profile))
         else:
             Reckless(
                 self,

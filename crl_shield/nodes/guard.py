@@ -40,19 +40,21 @@ DISCOVERY = 10.0
 RETRY = 2.0
 """The least time between two starts of the guard, s."""
 
-_BEAT = struct.Struct("d?")
-"""The shield's clock, and whether the robot was told to move. The command's frame follows."""
+_BEAT = struct.Struct("d?f")
+"""The shield's clock, whether the robot was told to move, and the steering angle for a stop. The
+command's frame follows."""
 _READY, _FIRED = b"r", b"f"
 
 
 class Guard:
     """The shield's end. The process ends by itself once this is closed or the shield is gone."""
 
-    def __init__(self, node: Node, topic: str, stamped: bool, period: float) -> None:
-        """`topic` is the output's full name, after remapping."""
+    def __init__(self, node: Node, topic: str, kind: tuple[bool, bool], period: float) -> None:
+        """`topic` is the output's full name, after remapping, and `kind` is for `command_type`."""
         self._node = node
-        self._job = [guard_name(node.get_name()), node.get_namespace(), topic, stamped, period]
+        self._job = [guard_name(node.get_name()), node.get_namespace(), topic, kind, period]
         self._frame, self._moving, self._has_run = "", False, False
+        self._angle = 0.0
         self._listeners: float = -1
         self.stops = 0
         """How often the guard has stopped the robot because this shield hung."""
@@ -85,9 +87,11 @@ class Guard:
         self._beat()
         return True
 
-    def arm(self, frame: str) -> None:
-        """Call it before a moving command is published."""
-        self._frame, self._moving = frame, True
+    def arm(self, command: Any, centres: bool) -> None:
+        """Call it before a moving command is published. A car's stop `centres` or holds."""
+        self._frame = command.header.frame_id if hasattr(command, "header") else ""
+        holds, self._moving = hasattr(command, "drive") and not centres, True
+        self._angle = command.drive.steering_angle if holds else 0.0
         self._beat()
         self._timer.reset()
 
@@ -103,7 +107,9 @@ class Guard:
 
     def _beat(self) -> None:
         with suppress(OSError):  # `look` replaces a guard that has gone
-            self._line.send(_BEAT.pack(self._now(), self._moving) + self._frame.encode())
+            self._line.send(
+                _BEAT.pack(self._now(), self._moving, self._angle) + self._frame.encode()
+            )
 
     def look(self) -> None:
         """Hear what the guard has to say, and start another if it has ended."""
@@ -172,7 +178,9 @@ class _Watch:
         if not beat:
             self._open = False
             return False
-        now, self._moving = _BEAT.unpack_from(beat)
+        now, self._moving, angle = _BEAT.unpack_from(beat)
+        if hasattr(self._message, "drive"):
+            self._message.drive.steering_angle = angle
         self._clock_offset = now - time.monotonic()
         if hasattr(self._message, "header"):
             self._message.header.frame_id = beat[_BEAT.size :].decode(errors="ignore")
@@ -191,7 +199,7 @@ class _Watch:
 def main() -> None:
     for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
-    name, namespace, topic, stamped, period, shield_time, first = json.loads(sys.argv[1])
+    name, namespace, topic, types, period, shield_time, first = json.loads(sys.argv[1])
     # The shield's ROS arguments give the enclave. Its remappings are in the job already.
     rclpy.init(args=sys.argv[1:], signal_handler_options=SignalHandlerOptions.NO)
     node = Node(
@@ -201,7 +209,7 @@ def main() -> None:
         enable_rosout=False,
         start_parameter_services=False,
     )
-    kind, line = common.twist_type(stamped), socket.socket(fileno=0)
+    kind, line = common.command_type(*types), socket.socket(fileno=0)
     output = common.publisher(node, kind, topic, common.SEND)
     # Let go of the shield's terminal or pipe: whoever started it may wait for that to close.
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rclpy.node import Node
 from std_msgs.msg import Bool
 
-from crl_shield.messages import Odometry, Scan
+from crl_shield.messages import Odometry, Scan, as_command
 from crl_shield.navigation import task
 from crl_shield.nodes import common
 from crl_shield.nodes.controller import Controller
@@ -48,7 +48,8 @@ class PolicyNode(Node):
 
         def on_output(message: Any) -> None:
             if math.isfinite(self._acted):
-                learner.sent.append(readers.read_command(message))
+                v, w, *_ = as_command(*readers.read_command(message))
+                learner.sent.append((v, w))
 
         def on_damage(message: Bool) -> None:
             learner.damaged |= message.data

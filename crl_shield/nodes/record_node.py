@@ -24,7 +24,7 @@ from crl_shield.support.paths import user_path
 USUAL = {
     "Bool", "Clock", "DiagnosticArray", "Int32", "LaserScan", "OccupancyGrid", "Odometry", "Path",
     "PolygonStamped", "PoseStamped", "PoseWithCovarianceStamped", "Range", "String", "TFMessage",
-    "Twist", "TwistStamped",
+    "Twist", "TwistStamped", "AckermannDriveStamped",
 }  # fmt: skip
 SHARED = {"/clock", "/diagnostics", "/tf", "/tf_static"}
 """Recorded although they lie outside the recorder's namespace."""

@@ -116,7 +116,10 @@ class ReplayNode(Node):
         elif method == "damage":
             self._damage.publish(Bool(data=True))
         else:
-            self._awaited = [value if math.isfinite(value) else None for value in values]
+            self._awaited = [
+                [*value] if isinstance(value, tuple) else value if math.isfinite(value) else None
+                for value in values
+            ]
             self._command.publish(common.write_command(TwistStamped(), now, *values))
             self.commands, deadline = self.commands + 1, time.monotonic() + ANSWER
             while self._awaited and time.monotonic() < deadline:

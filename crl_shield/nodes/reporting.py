@@ -12,7 +12,7 @@ from std_msgs.msg import ColorRGBA, Int32, String
 from visualization_msgs.msg import Marker, MarkerArray
 
 from crl_shield.decision import Decision, Finding, Reason
-from crl_shield.messages import Command, place
+from crl_shield.messages import Linear, place
 from crl_shield.nodes.common import LATCHED, SEND, publisher, set_stamp
 from crl_shield.nodes.damage import DamageRule
 from crl_shield.nodes.emergency_stop import EmergencyStop
@@ -27,8 +27,9 @@ IDLE = (Reason.STARTING, Reason.COMMAND_TIMEOUT, Reason.INACTIVE, Reason.SHUTDOW
 """Stops that are no sign of trouble."""
 
 
-def _number(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+def _number(value: Linear) -> Linear:
+    """A pair is always finite."""
+    return value if isinstance(value, tuple) or math.isfinite(value) else None
 
 
 class Reporter:
@@ -54,7 +55,12 @@ class Reporter:
         self._wiring.publish(String(data=json.dumps(description)))
 
     def decision(
-        self, now: float, asked: Command, decision: Decision, trigger: str, shield: "Shield | None"
+        self,
+        now: float,
+        asked: tuple[Linear, float],
+        decision: Decision,
+        trigger: str,
+        shield: "Shield | None",
     ) -> None:
         self.last = decision
         if self._decisions.get_subscription_count():

@@ -17,6 +17,7 @@ from std_srvs.srv import SetBool
 
 from crl_shield.calibration.folder import default_folder
 from crl_shield.decision import Decision, Reason
+from crl_shield.messages import Linear, as_command
 from crl_shield.nodes import common
 from crl_shield.nodes.common import LISTEN, LISTEN_TO_ALL, SEND
 from crl_shield.nodes.damage import DamageRule
@@ -55,13 +56,16 @@ class ShieldNode(LifecycleNode):
         super().__init__("shield_node", **common.NODE_OPTIONS)
         self._settings = settings = common.declare(self, ShieldParameters)
         self._profile = load_profile(settings.robot)
-        self._twist = common.twist_type(settings.stamped_out)()
+        self._steering = self._profile.drive.steering
+        self._inlet = common.command_type(settings.stamped_in, settings.ackermann_in, self._profile)
+        outlet = settings.stamped_out, settings.ackermann_out
+        self._twist = common.command_type(*outlet, self._profile)()
         self._output = common.publisher(self, type(self._twist), self._profile.topics.cmd_vel, SEND)
         self._reporter = Reporter(self)
         self._configured = ExitStack()
         self._active, self._activated = False, 0.0
         self._failure = ""
-        self._asked = NO_COMMAND
+        self._asked: tuple[Linear, float] = NO_COMMAND
         self._listeners = self._beats = 0
         self._clock_seen, self._clock_moved = math.nan, 0.0
         self._reported: Reason | None = None
@@ -71,7 +75,7 @@ class ShieldNode(LifecycleNode):
         self._halt(Reason.STARTING)
         period = self._profile.shield.period
         if not settings.shadow:
-            self._guard = Guard(self, self._output.topic_name, settings.stamped_out, period)
+            self._guard = Guard(self, self._output.topic_name, outlet, period)
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(CHORES, self._chores, clock=self._steady)
         self._loader = ThreadPoolExecutor(1)
@@ -170,8 +174,7 @@ class ShieldNode(LifecycleNode):
             listen("damage", rule.message_type, rule.source.topic, on_damage(rule), LISTEN_TO_ALL)
             for rule in self._rules
         ]
-        command_type = common.twist_type(self._settings.stamped_in)
-        command = listen("command", command_type, profile.topics.cmd_vel_in, self._on_command)
+        command = listen("command", self._inlet, profile.topics.cmd_vel_in, self._on_command)
         output = Link("output", self._output.topic_name, type_name(type(self._twist)))
         self._reporter.wiring([command, output, *links], self._shield.barrier.dead_time)
 
@@ -274,8 +277,8 @@ class ShieldNode(LifecycleNode):
         if self._stop.behind:
             self._halt(Reason.STARTING)
             return
-        now, self._asked = self._now(), readers.read_command(message)
-        if self._settings.stamped_in and self._settings.stamped_out:
+        now, self._asked = self._now(), readers.read_command(message, self._steering)
+        if hasattr(message, "header") and hasattr(self._twist, "header"):
             self._twist.header.frame_id = message.header.frame_id
         self._journal.look()
         decision = self._call("filter", now, *self._asked)
@@ -290,9 +293,9 @@ class ShieldNode(LifecycleNode):
             self._send(now, decision)
 
     def _halt(self, reason: Reason) -> None:
-        now = self._now()
+        now, brake = self._now(), (0.0,) * len(self._profile.limits.tops)
         self._send(
-            now, self._call("stop", now, reason) if self._active else Decision(0.0, 0.0, reason)
+            now, self._call("stop", now, reason) if self._active else Decision.of(brake, reason)
         )
 
     def _shadowing(self) -> bool:
@@ -307,17 +310,22 @@ class ShieldNode(LifecycleNode):
         if self._active:
             self._journal.flush()
 
-    def _publish(self, now: float, linear: float, angular: float) -> None:
-        moving = linear or angular
+    def _publish(self, now: float, linear: Linear, angular: float) -> None:
+        moving = any(as_command(linear, angular))
+        common.write_command(self._twist, now, linear, angular, self._steering)
         if self._guard and moving:
-            self._guard.arm(self._twist.header.frame_id if self._settings.stamped_out else "")
-        self._output.publish(common.write_command(self._twist, now, linear, angular))
+            self._guard.arm(self._twist, centres=bool(self._steering and self._steering.centres))
+        self._output.publish(self._twist)
         if self._guard and not moving:
             self._guard.disarm()
 
     def _pass_on(self, now: float, message: Any) -> None:
         """All of it, with its own header. Only its type may have to change."""
-        if not self._settings.stamped_out:
+        if self._settings.ackermann_in or self._settings.ackermann_out:
+            # This also keeps the steering angle, should an emergency stop need it.
+            converted = common.write_command(self._twist, now, *self._asked, self._steering)
+            message = message if type(message) is type(converted) else converted
+        elif not self._settings.stamped_out:
             message = getattr(message, "twist", message)
         elif not self._settings.stamped_in:
             message = type(self._twist)(twist=message)

@@ -50,7 +50,7 @@ class SimNode(Node):
         self._damage_out = self.create_publisher(Bool, "damage", 100)
         self._truth_out = self.create_publisher(PoseStamped, "ground_truth", 100)
         self._people_out = self.create_publisher(MarkerArray, "ground_truth/people", 100)
-        twist = common.twist_type(settings.stamped)
+        twist = common.command_type(settings.stamped, settings.ackermann, profile)
         self.create_subscription(twist, profile.topics.cmd_vel, self._on_command, common.LISTEN)
         self.create_service(Trigger, "~/reset", self._on_reset)
         self._odom = OdometryMessage(child_frame_id="base_link")
@@ -72,7 +72,7 @@ class SimNode(Node):
         return response
 
     def _on_command(self, message: Any) -> None:
-        self.sim.command(*readers.read_command(message))
+        self.sim.command(*readers.read_command(message, self.sim.profile.drive.steering))
 
     def _advance(self) -> None:
         """One step per call. If the machine is too slow, simulated time falls behind."""

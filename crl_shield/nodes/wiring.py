@@ -7,6 +7,7 @@ from rclpy.qos import DurabilityPolicy
 
 from crl_shield.decision import Finding
 from crl_shield.nodes.common import has_found_us
+from crl_shield.robot.readers import ACKERMANN
 
 SECTIONS = {"odom": "odometry", "scan": "lidar", "cloud": "cloud", "range": "range"}
 """The roles of sensors, and their keys in a profile."""
@@ -46,14 +47,13 @@ def graph_findings(node: Node, shield: str, links: list[Link]) -> list[Finding]:
         for peer in node.get_subscriptions_info_by_topic(link.topic) if output else publishers:
             who = full_name(peer.node_namespace, peer.node_name)
             if peer.topic_type != link.type:
-                parameter = {"command": "stamped_in", "output": "stamped_out"}.get(link.role)
-                stamped = str(peer.topic_type.endswith("Stamped")).lower()
+                side = {"command": "in", "output": "out"}.get(link.role)
                 findings.append(
                     Finding(
                         "type_mismatch",
                         f"{who} uses {peer.topic_type} on {link.topic}, the shield {link.type}",
-                        f"set {parameter}:={stamped}"
-                        if parameter
+                        f"set {_setting_for(peer.topic_type, link.type, side)}"
+                        if side
                         else "name the right topic in the profile",
                     )
                 )
@@ -77,3 +77,11 @@ def graph_findings(node: Node, shield: str, links: list[Link]) -> list[Finding]:
                     )
                 )
     return findings
+
+
+def _setting_for(theirs: str, ours: str, side: str) -> str:
+    """What makes the shield's `side`, `in` or `out`, use their type of command."""
+    if theirs == ACKERMANN:
+        return f"ackermann_{side}:=true"
+    stamped = f"stamped_{side}:={str(theirs.endswith('Stamped')).lower()}"
+    return stamped + f" and ackermann_{side}:=false" * (ours == ACKERMANN)

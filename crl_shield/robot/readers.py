@@ -7,20 +7,39 @@ from typing import Any
 import numpy as np
 
 from crl_shield.decision import Finding
-from crl_shield.messages import Cloud, Odometry, Pose, Range, Scan
+from crl_shield.messages import Cloud, Linear, Odometry, Pose, Range, Scan
+from crl_shield.robot.drive import Steering
 from crl_shield.robot.point_clouds import points_of, times_of
 from crl_shield.robot.profile import DamageSource
 from crl_shield.robot.sensors import same_frame
 from crl_shield.support.errors import InputError
 
+ACKERMANN = "ackermann_msgs/msg/AckermannDriveStamped"
+COMMANDS = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped", ACKERMANN)
 
-def read_command(message: Any) -> tuple[float, float]:
-    """v and ω of either kind of twist; NaN if any other component is not finite."""
+
+def read_command(message: Any, steering: Steering | None = None) -> tuple[Linear, float]:
+    """`linear` and `angular` of either kind of twist, or of an `AckermannDriveStamped` for a car
+    with this `steering`. Both are NaN if any other value is not finite.
+
+    `linear` is the speed ahead, if that is all. Otherwise it is (vx, vy) or, if the twist would
+    leave the floor, (vx, vy, by how much).
+    """
+    if drive := getattr(message, "drive", None):
+        if not steering:
+            raise InputError("an Ackermann command is only for a robot of the kind car")
+        if not math.isfinite(drive.speed + drive.steering_angle):
+            return math.nan, math.nan
+        angle = min(max(drive.steering_angle, -1.5), 1.5)  # or its tangent would change sign
+        return drive.speed, drive.speed * steering.curvature_at(angle)
     twist = getattr(message, "twist", message)
     linear, angular = twist.linear, twist.angular
-    if math.isfinite(linear.y + linear.z + angular.x + angular.y):
+    aloft = math.hypot(linear.z, angular.x, angular.y)
+    if not (linear.y or aloft):
         return linear.x, angular.z
-    return math.nan, math.nan
+    if not math.isfinite(linear.x + linear.y + aloft):
+        return math.nan, math.nan
+    return (linear.x, linear.y, aloft) if aloft else (linear.x, linear.y), angular.z
 
 
 def seconds(stamp: Any) -> float:

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from crl_shield import Shield
-from crl_shield.bags.audit import Audit
+from crl_shield.bags.audit import Audit, columns
 from crl_shield.bags.bag import Bag
-from crl_shield.bags.simulated import Log, write
+from crl_shield.bags.simulated import Log, header, make, write
 from crl_shield.calibration.experiments import Experiments
 from crl_shield.evidence.adapting import extra_genes
 from crl_shield.evidence.certify import KINDS, Examiner, Job
@@ -24,6 +24,7 @@ from crl_shield.sim.loop import drive
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.world import World, walls
+from crl_shield.support.errors import InputError
 
 ROBOTS = ["rosbot_xl", "f1tenth"]
 simulator = cache(lambda robot: Simulator(load_profile(robot)))
@@ -137,7 +138,7 @@ def test_the_follower_reaches_a_goal_behind_it_and_the_audit_repeats_the_drive(r
     assert math.dist(sim.truth[:2], goal[:2]) < 0.3 and not sim.damage
     with Bag(write(tmp_path / "bag", log.records)) as bag:
         audit = Audit(bag, sim.profile, row=rows.append)
-    again = [dict(zip(audit.columns, row, strict=True)) for row in rows]
+    again = [dict(zip(columns(sim.profile), row, strict=True)) for row in rows]
     names = ["sent_linear", "sent_angular", "sent_lateral"][: len(sent[0])]
     assert np.array([[row[name] for name in names] for row in again]) == pytest.approx(
         np.array(sent)
@@ -152,3 +153,20 @@ def test_the_environment_gives_a_holonomic_robot_a_third_action():
         observation, *_ = env.step(np.array([0.0, 0.0, -1.0]))
     assert observation in env.observation_space and observation["velocity"][2] < -0.2
     env.close()
+
+
+def test_the_audit_reads_ackermann_commands_for_a_car_and_for_no_other_robot(tmp_path):
+    class AckermannLog(Log):
+        def _command(self, now, topic, linear, angular):
+            angle = math.atan(0.33 * angular / linear)
+            drive = make("ackermann_msgs/AckermannDrive", angle, 0, linear, 0, 0)
+            self.add(now, topic, make("ackermann_msgs/AckermannDriveStamped", header(now), drive))
+
+    sim, rows = started("f1tenth", World(np.array(walls(7, 7)))), []
+    log = AckermannLog(None, sim.profile)
+    assert len([*drive(sim, lambda *_: (0.5, -0.4), log, 0.5)]) == 20
+    with Bag(write(tmp_path / "bag", log.records)) as bag:
+        assert Audit(bag, sim.profile, row=rows.append).commands == 20
+        assert rows[-1][2:7] == pytest.approx((0.5, -0.4, 0.5, -0.4, "safe"))
+        with pytest.raises(InputError, match="only for a robot of the kind car"):
+            Audit(bag, load_profile("jackal"))

@@ -50,10 +50,11 @@ def drive_a_car():
     with RemoteShield("f1tenth", **options) as shield, Simulator(shield.profile) as sim:
         sim.reset(World(walls(8, 8)), np.random.default_rng(0))
         until(lambda decision: decision.reason is Reason.SAFE, sim, shield, 0.5, 0.25)
-        held = pytest.approx(math.atan(0.33 * 0.5))
-        assert any(each.drive.speed == 0.5 for each in shield.sent)
+        angles = [each.drive.steering_angle for each in shield.sent if each.drive.speed == 0.5]
+        assert angles[-1] == pytest.approx(math.atan(0.33 * 0.5))
         until(lambda _: not shield.sent[-1].drive.speed, sim, shield, 0.0, 0.0)
-        assert shield.sent[-1].drive.steering_angle == held
+        moving = [each.drive for each in shield.sent if each.drive.speed]
+        assert shield.sent[-1].drive.steering_angle == moving[-1].steering_angle
         tight = until(lambda decision: decision.reason is Reason.LIMITED, sim, shield, 0.3, 2.0)
         assert tight[:2] == pytest.approx((0.3, 0.3 * math.tan(0.419) / 0.33))
 

@@ -66,6 +66,7 @@ def examples(page, language):
     [
         "shield.md",
         "heights.md",
+        "bases.md",
         "simulator.md",
         "almost-sure.md",
         "cmdp.md",

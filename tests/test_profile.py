@@ -15,9 +15,11 @@ TEXT = profile_path("jackal").read_text().replace("../../sim/urdf/jackal.urdf", 
 
 def test_every_built_in_robot_has_a_barrier_that_fits():
     assert built_in_robots() == [
+        "f1tenth",
         "jackal",
         "jackal_3d",
         "jackal_front_lidar",
+        "rosbot_xl",
         "turtlebot3_burger",
         "turtlebot4",
         "turtlebot4_depth",

@@ -152,7 +152,8 @@ class TubeBarrier:
     def merged(self, other: "TubeBarrier") -> "TubeBarrier":
         """The union: it forbids what either has seen to be unsafe, in any order of merging."""
         other.check_robot(self.robot)
-        if not np.array_equal(other.grid.cells(), self.grid.cells()):
+        same = all(map(np.array_equal, other.grid[:3], self.grid[:3]))
+        if other.reach.shape != self.reach.shape or not same:
             raise InputError("the barriers have different velocity grids")
         union = {name: np.maximum(getattr(self, name), getattr(other, name)) for name in LEARNED}
         dead_time = max(self.dead_time, other.dead_time)
@@ -217,9 +218,11 @@ class TubeBarrier:
                 raise ValueError(f"{name} must not be of type {array.dtype}")
         if (np.diff(self.rates, axis=1) > 0).any():
             raise ValueError("rates must not rise with time")
-        for own, usual in zip(self.grid[:3], grid_of(self.robot)[:3], strict=True):
+        limits = "limits.linear", "limits.angular", "limits.lateral"
+        for own, usual, limit in zip(self.grid[:3], grid_of(self.robot)[:3], limits, strict=True):
             rising = own.ndim == 1 and (own == 0).any() and (np.diff(own) > 0).all()
-            if not (rising and (own[[0, -1]] == usual[[0, -1]]).all()):
-                raise ValueError("the grid must rise through zero to the limits")
+            even = rising and ((own == -own[::-1]).all() or usual[0] != -usual[-1])  # or reverse
+            if not (even and (own[[0, -1]] == usual[[0, -1]]).all()):
+                raise ValueError(f"the grid must rise symmetrically to {limit}")
         if not (0 <= self.dead_time < 10 and 0 <= self.radius < 10 and "name" in self.robot):
             raise ValueError("the header lacks the dead time, the radius or the robot's name")

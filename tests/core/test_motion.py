@@ -19,7 +19,7 @@ def moving(*velocity, at=(0, 0, 0)):
 
 
 def test_a_new_motion_state_has_no_command_in_flight():
-    assert moving(1.0, 2.0).span() == pytest.approx((0, 0.96, 0, 1.92, False))
+    assert moving(1.0, 2.0).span()[:5] == pytest.approx((0, 0.96, 0, 1.92, False))
     assert moving(-1.0, -2.0, 0.5).span() == pytest.approx((-0.96, 0, -1.92, 0, True))
     assert moving(0.01, -0.02).resting
     assert not moving(0.011, 0).resting
@@ -123,7 +123,7 @@ def test_a_stop_ends_at_rest_once_the_brake_command_has_landed():
         motion.measure(when, Odometry(0.1, 0, math.tau, 0, 0))
         ends.append(watch.measured(motion))
     assert ends[:2] == [None, None]
-    assert ends[2].stop.span == (0, 1, -1, 0, True)
+    assert ends[2].stop.span == Span(0, 1, -1, 0, True)
     assert ends[2].stop.times == pytest.approx([0, 0.1, 0.15, 0.25])
     assert ends[2].stop.path[-1] == pytest.approx((0.1, 0, 0))
 

@@ -160,7 +160,7 @@ def test_a_urdf_that_is_a_link_to_itself_is_refused(write_profile, tmp_path):
 
 
 def test_an_unknown_robot_and_a_missing_extra_say_what_to_do():
-    with pytest.raises(InputError, match="neither a profile file nor one of jackal"):
+    with pytest.raises(InputError, match="neither a profile file nor one of f1tenth, jackal"):
         load_profile("jakal")
     with pytest.raises(
         MissingExtra, match=r'no_such_module not installed: run pip install "\.\[sim\]"'

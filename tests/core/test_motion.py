@@ -20,7 +20,7 @@ def moving(*velocity, at=(0, 0, 0)):
 
 def test_a_new_motion_state_has_no_command_in_flight():
     assert moving(1.0, 2.0).span()[:5] == pytest.approx((0, 0.96, 0, 1.92, False))
-    assert moving(-1.0, -2.0, 0.5).span() == pytest.approx((-0.96, 0, -1.92, 0, True))
+    assert moving(-1.0, -2.0, 0.5).span()[:5] == pytest.approx((-0.96, 0, -1.92, 0, True))
     assert moving(0.01, -0.02).resting
     assert not moving(0.011, 0).resting
 

@@ -24,7 +24,7 @@ from crl_shield.support.settings import parse, setting
 
 @dataclass(frozen=True)
 class Steering:
-    joints: tuple[str, ...] = setting("the URDF joints that steer the wheels")
+    joints: tuple[str, ...] = setting("the URDF joints that steer the wheels", ())
     angle: float | None = setting(
         "the largest steering angle, either way; by default, the joints' limit",
         None,
@@ -67,7 +67,9 @@ class Drive:
     left: tuple[str, ...] = setting("the URDF joints of the driven wheels on the left", ())
     right: tuple[str, ...] = setting("those on the right", ())
     wheels: tuple[str, ...] = setting("`omni`: the joints of all wheels, in place of those two", ())
-    torque: float = setting("the most torque on one wheel", unit="Nm", bounds=(0.001, 2000))
+    torque: float | None = setting(
+        "the most torque on one wheel; required with a URDF", None, unit="Nm", bounds=(0.001, 2000)
+    )
     track_scale: float = setting(
         "the base driver's wheel separation multiplier; about 1.5 for skid steering",
         1.0,
@@ -125,8 +127,27 @@ class Limits:
         return math.hypot(self.linear, self.sideways)
 
 
-def fitted(drive: Drive, limits: Limits, model: Element, path: Path) -> tuple[Drive, Limits]:
-    """Checked against the URDF, and with the defaults that depend on it or on the kind."""
+def fitted(drive: Drive, limits: Limits, model: Element, path: Path | None) -> tuple[Drive, Limits]:
+    """Checked against any URDF, and with the defaults that depend on it or on the kind."""
+    if path:
+        _check_wheels(drive, model, path)
+    if limits.backwards > limits.linear:
+        raise InputError("limits.reverse: must not be above limits.linear")
+    if drive.kind in (MECANUM, OMNI):
+        limits = limits if limits.lateral is not None else replace(limits, lateral=limits.linear)
+    elif limits.lateral:
+        raise InputError(f"limits.lateral: the kind {drive.kind} cannot move sideways")
+    if drive.kind == CAR:
+        steering = _measured(drive, turning_joints(model)) if path else _given(drive.steering)
+        drive = replace(drive, steering=steering)
+    elif drive.steering:
+        raise InputError(f"drive.steering: not for the kind {drive.kind}")
+    return drive, limits
+
+
+def _check_wheels(drive: Drive, model: Element, path: Path) -> None:
+    if not drive.torque:
+        raise InputError("drive.torque: missing (the most torque on one wheel)")
     shown, sign = kind_shown(model, path, drive.driven)
     wheels = [j.get("name") for j in model.findall("joint") if j.get("type") == "continuous"]
     # With misspelt wheels, there may only seem to be too few.
@@ -145,22 +166,17 @@ def fitted(drive: Drive, limits: Limits, model: Element, path: Path) -> tuple[Dr
         raise InputError("drive.kind: mecanum needs two wheels on each side; differential does not")
     if drive.kind == OMNI and (len(set(drive.wheels)) < 3 or shown != OMNI):
         raise InputError("drive.kind: omni needs three or more wheels that point in several ways")
-    if limits.backwards > limits.linear:
-        raise InputError("limits.reverse: must not be above limits.linear")
-    if drive.kind in (MECANUM, OMNI):
-        limits = limits if limits.lateral is not None else replace(limits, lateral=limits.linear)
-    elif limits.lateral:
-        raise InputError(f"limits.lateral: the kind {drive.kind} cannot move sideways")
-    if drive.kind == CAR:
-        if shown != CAR:
-            raise InputError(
-                "drive.kind: the profile says car, and the URDF steers no wheel, as a differential "
-                "or mecanum base"
-            )
-        drive = replace(drive, steering=_measured(drive, turning_joints(model)))
-    elif drive.steering:
-        raise InputError(f"drive.steering: not for the kind {drive.kind}")
-    return drive, limits
+    if drive.kind == CAR and shown != CAR:
+        raise InputError(
+            "drive.kind: the profile says car, and the URDF steers no wheel, as a differential "
+            "or mecanum base"
+        )
+
+
+def _given(steering: Steering | None) -> Steering:
+    if not (steering and steering.angle and steering.rate and steering.wheelbase):
+        raise InputError("drive.steering: without a URDF, give its angle, rate and wheelbase")
+    return replace(steering, axle=steering.axle or 0.0)
 
 
 def _measured(drive: Drive, joints: dict[str, Joint]) -> Steering:

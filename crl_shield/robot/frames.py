@@ -1,19 +1,18 @@
 """Where TF puts a sensor. Transforms may be rclpy's messages or a bag's."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from crl_shield.robot.sensors import AnyMount, Sensor, mount_at
-from crl_shield.robot.urdf import attribute, base_height, read_urdf
+from crl_shield.robot.urdf import attribute, base_height, model_at
 
 
 class FrameTree:
     def __init__(self, urdf: str) -> None:
         self._parents: dict[str, tuple[str, Any]] = {}
-        model = read_urdf(Path(urdf))
+        model = model_at(urdf)
         children = {attribute(joint, "child", "link") for joint in model.findall("joint")}
         links = (link.get("name", "") for link in model.findall("link"))
         self._root = next((link for link in links if link not in children), "")

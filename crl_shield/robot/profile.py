@@ -2,15 +2,19 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from crl_shield.messages import Range, Reading, Scan
 from crl_shield.robot.drive import Drive, Limits, fitted
+from crl_shield.robot.outline import reach, read_corners
 from crl_shield.robot.sensors import CloudSensor, Lidar, RangeSensor, Sensor, clock_offset, mount_at
-from crl_shield.robot.urdf import base_height, fingerprint, link_pose, read_urdf
+from crl_shield.robot.urdf import base_height, extents, fingerprint, link_pose, model_at, read_urdf
 from crl_shield.robot.wheels import DIFFERENTIAL
 from crl_shield.support.errors import InputError
 from crl_shield.support.paths import user_path
@@ -83,11 +87,17 @@ class DamageSource:
     values: tuple[Any, ...] = setting("the values that mean damage; by default, any but 0", ())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     name: str = setting("the robot's name, which its barrier records")
-    urdf: str = setting("the URDF's path, relative to the profile")
-    drive: Drive = setting("the wheels")
+    urdf: str = setting("the URDF's path, relative to the profile; only simulation needs one", "")
+    footprint: Any = setting(
+        "its corners `[[x, y], ...]` in m, as Nav2 writes them; it adds to a URDF's shapes", ()
+    )
+    robot_radius: float | None = setting(
+        "for a round robot, in place of `footprint`", None, unit="m", bounds=(0.01, 3)
+    )
+    drive: Drive = setting("the wheels", Drive())
     limits: Limits = setting("the largest commands")
     lidar: tuple[Lidar, ...] = setting("one planar lidar, or a list", ())
     cloud: tuple[CloudSensor, ...] = setting("one 3-D lidar or depth camera, or a list", ())
@@ -137,6 +147,11 @@ class Profile:
         """Where `crl-shield learn` saves this robot's barrier, and where the shield looks first."""
         return self.folder / f"{self.name}.npz"
 
+    def outline(self, directions: np.ndarray) -> np.ndarray:
+        """How far the robot reaches along (n, 2) unit directions, m."""
+        given = reach(self.footprint, self.robot_radius, directions)
+        return np.asarray(np.maximum(extents(model_at(self.urdf), directions), given))
+
     def identity(self) -> dict[str, Any]:
         """Everything that a barrier depends on. It is refused for a robot that differs in any.
 
@@ -153,7 +168,7 @@ class Profile:
         }
         return {
             "name": self.name,
-            "urdf": fingerprint(read_urdf(Path(self.urdf))),
+            **({"urdf": fingerprint(read_urdf(Path(self.urdf)))} if self.urdf else {}),
             "shield.period": self.shield.period,
             **{
                 key: list(value) if isinstance(value, tuple) else value
@@ -161,6 +176,16 @@ class Profile:
                 if value not in (None, (), DIFFERENTIAL) or key == "drive.acceleration"
             },
         }
+
+
+def as_calibrated(identity: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of a `Profile.identity` that stops measured on the robot itself depend on."""
+    return {
+        key: value
+        for key, value in identity.items()
+        if key.startswith(("name", "limits.", "shield.", "drive.kind", "drive.steering."))
+        and key != "drive.steering.joints"
+    }
 
 
 def profile_path(robot: str | Path) -> Path:
@@ -179,8 +204,9 @@ def load_profile(robot: str | Path) -> Profile:
     values = read_yaml(path)
     try:
         profile = parse(Profile, values)
-        urdf = _urdf_path(path.parent, profile.urdf)
-        model = read_urdf(urdf)
+        profile = replace(profile, footprint=read_corners(profile.footprint))
+        urdf = _urdf_path(path.parent, profile.urdf) if profile.urdf else None
+        model = model_at(urdf)
         _check(profile)
         drive, limits = fitted(profile.drive, profile.limits, model, urdf)
         lidar, cloud = _mounted(profile.lidar, model), _mounted(profile.cloud, model)
@@ -190,7 +216,7 @@ def load_profile(robot: str | Path) -> Profile:
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     return replace(
-        profile, drive=drive, limits=limits, urdf=str(urdf), folder=path.resolve().parent
+        profile, drive=drive, limits=limits, urdf=str(urdf or ""), folder=path.resolve().parent
     )
 
 
@@ -203,12 +229,16 @@ def _urdf_path(folder: Path, given: str) -> Path:
 
 
 def _check(profile: Profile) -> None:
+    if not (profile.urdf or profile.footprint or profile.robot_radius):
+        raise InputError("urdf: missing (the URDF's path); or give `footprint` or `robot_radius`")
     if not re.fullmatch(r"[^/\0]{1,60}", profile.name):
         raise InputError(f"name: {profile.name!r} cannot be part of a file name")
     for sensor in profile.sensors:
         key, least = sensor.section, 4 * sensor.noise
         if sum(each.topic == sensor.topic for each in profile.sensors) > 1:
             raise InputError(f"{key}: each sensor needs its own topic, and two have {sensor.topic}")
+        if not (profile.urdf or sensor.mount):
+            raise InputError(f"{key}.mount: missing (where it sits, since there is no URDF)")
         if profile.shield.margin < least:
             raise InputError(f"shield.margin: must be at least 4 × {key}.noise, {least:g} m")
     topics = [(f"topics.{key}", name) for key, name in asdict(profile.topics).items()]

@@ -26,6 +26,11 @@ def read_urdf(path: Path) -> ElementTree.Element:
     return robot
 
 
+def model_at(path: str | Path | None) -> ElementTree.Element:
+    """A profile's URDF. If it has none, one without links."""
+    return read_urdf(Path(path)) if path else ElementTree.Element("robot")
+
+
 def attribute(element: ElementTree.Element, child: str, name: str, default: str = "") -> str:
     found = element.find(child)
     return default if found is None else found.get(name, default)

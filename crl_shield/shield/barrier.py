@@ -15,6 +15,7 @@ import numpy as np
 
 from crl_shield.bases.grid import SKID, Grid
 from crl_shield.bases.kinds import grid_of
+from crl_shield.robot.profile import as_calibrated
 from crl_shield.robot.wheels import CAR
 from crl_shield.safety.convex import DIRECTIONS
 from crl_shield.safety.tubes import LEVERS, TICK, TICKS, Tubes, rates_of, rounded_up
@@ -135,6 +136,7 @@ class TubeBarrier:
 
     def check_robot(self, robot: Mapping[str, Any]) -> None:
         """Raise unless it was learned for `robot`, or for one that only reverses faster."""
+        robot = robot if "urdf" in self.robot else as_calibrated(robot)
         differences = [
             f"{key} is {robot.get(key)} here and was {self.robot.get(key)}"
             for key in {**self.robot, **robot}
@@ -146,7 +148,7 @@ class TubeBarrier:
         if differences:
             raise InputError(
                 f"the barrier was learned for another robot ({self.robot['name']}): "
-                f"{'; '.join(differences)}. Run `crl-shield learn` for this one"
+                f"{'; '.join(differences)}. Run `crl-shield learn` or `calibrate` for this one"
             )
 
     def merged(self, other: "TubeBarrier") -> "TubeBarrier":

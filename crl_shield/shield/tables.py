@@ -10,7 +10,7 @@ from crl_shield.bases.base import Base
 from crl_shield.bases.grid import SKID, Grid
 from crl_shield.bases.kinds import base_of
 from crl_shield.robot.profile import Profile
-from crl_shield.robot.urdf import extents, read_urdf
+from crl_shield.robot.urdf import model_at
 from crl_shield.safety import convex
 from crl_shield.safety.check import with_pad
 from crl_shield.safety.footprint import Sweeps, radius_of, sweep
@@ -52,10 +52,12 @@ def find_barrier(profile: Profile, given: str | Path | None) -> Path:
     """The given file, else the one beside the profile, else the shipped one."""
     if given:
         return user_path(given)
-    for path in profile.own_barrier, share() / "config/barriers" / profile.own_barrier.name:
+    shipped = [share() / "config/barriers" / profile.own_barrier.name] * bool(profile.urdf)
+    for path in profile.own_barrier, *shipped:
         if path.is_file():
             return path
-    raise InputError(f"{profile.own_barrier} does not exist: run `crl-shield learn`")
+    command = "learn" if profile.urdf else "calibrate"
+    raise InputError(f"{profile.own_barrier} does not exist: run `crl-shield {command}`")
 
 
 def load_barrier(profile: Profile, source: str | Path | TubeBarrier | None) -> TubeBarrier:
@@ -67,15 +69,15 @@ def load_barrier(profile: Profile, source: str | Path | TubeBarrier | None) -> T
 
 
 def outline_of(profile: Profile) -> np.ndarray:
-    """The support of the URDF's collision shapes, seen from above. Meshes are left to probing."""
-    return extents(read_urdf(Path(profile.urdf)), convex.NORMALS)
+    """The support of the footprint and the URDF's shapes, seen from above. Meshes are left to probing."""
+    return profile.outline(convex.NORMALS)
 
 
 def compile_tables(
     barrier: TubeBarrier, profile: Profile, outline: np.ndarray, load: np.ndarray = NO_LOAD
 ) -> Tables:
     body, grid = np.maximum(outline, barrier.probed), barrier.grid
-    tops, upper = tiers_of(profile, read_urdf(Path(profile.urdf)))
+    tops, upper = tiers_of(profile, model_at(profile.urdf))
     parts = np.vstack([body + barrier.overhang, upper + barrier.overhang, load])
     tried, lead = barrier.tried(), barrier.dead_time + 2 * profile.shield.period
     sweeps = sweep(parts, tubes := barrier.tubes(), tried)

@@ -31,7 +31,7 @@ def tiers_of(profile: Profile, model: Element) -> Tiers:
     directions = np.vstack([np.pad(NORMALS, ((0, 0), (0, 1))), (0, 0, 1)])
     shapes = shape_extents(model, directions)
     unknown = model.find("link/collision/geometry/mesh") is not None or not len(shapes)
-    if profile.height or unknown or not profile.cloud:
+    if profile.height or profile.footprint or profile.robot_radius or unknown or not profile.cloud:
         return Tiers(np.array([profile.height or UNKNOWN_HEIGHT]), np.empty((0, len(NORMALS))))
     shapes[:, -1] += base_height(model)
     body = shapes[:, :-1].max(axis=0)

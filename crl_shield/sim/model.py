@@ -31,6 +31,8 @@ class Wheel(NamedTuple):
 
 
 def write_model(profile: Profile, target: Path) -> list[Wheel]:
+    if not profile.urdf:
+        raise InputError("urdf: a simulation needs one; without it, use `crl-shield calibrate`")
     source = Path(profile.urdf)
     robot = read_urdf(source)
     drive, joints = profile.drive, turning_joints(robot)

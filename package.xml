@@ -14,6 +14,7 @@
   <exec_depend>launch_xml</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>python3-dev</exec_depend>
+  <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-pip</exec_depend>
@@ -29,9 +30,9 @@
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
+  <exec_depend>xacro</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
-  <test_depend>python3-matplotlib</test_depend>
   <test_depend>python3-pytest</test_depend>
 
   <export>

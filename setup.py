@@ -13,7 +13,8 @@ ROS_WHEELS = {  # name: (Kilted, Jazzy)
 }
 BAGS = ["rosbags>=0.10.9", "mcap>=1.6", "zstandard"]
 PLAN = ["scipy>=1.8", "pillow>=9.0"]
-SIM = [*PLAN, *BAGS, "pybullet>=3.2.5", "gymnasium>=1.1", "tqdm>=4.57"]
+PLOT = ["matplotlib>=3.6"]
+SIM = [*PLAN, *BAGS, "pybullet>=3.2.5", "gymnasium>=1.1", "tqdm>=4.57", *PLOT, "xacro>=2.0"]
 TORCH = ["torch>=2.0", "gymnasium>=1.1", "tqdm>=4.57", "tensorboard"]
 TOOLS = "pytest pytest-cov pytest-xdist hypothesis pypcd4 ruff mypy types-PyYAML"
 ROS = [f"ros-{name}=={kilted}" for name, (kilted, _) in ROS_WHEELS.items()]
@@ -47,17 +48,23 @@ setup(
         *shared("launch", "config", "sim"),
     ],
     python_requires=">=3.10",
-    install_requires=["numpy>=1.23", "numba>=0.60", "PyYAML>=5.4"],
+    install_requires=[
+        "numpy>=1.23",
+        "numba>=0.60",
+        "PyYAML>=5.4",
+        "trimesh>=4.0",
+        "pycollada>=0.7",
+    ],
     extras_require={
         "gym": ["gymnasium>=1.1"],
         "bags": BAGS,
         "ray": ["ray>=2.9"],
         "plan": PLAN,
-        "plot": ["matplotlib>=3.6"],
+        "plot": PLOT,
         "sim": SIM,
         "ros": ROS,
         "ros-jazzy": [f"ros-jazzy-{name}=={jazzy}" for name, (_, jazzy) in ROS_WHEELS.items()],
-        "demo": [*SIM, *ROS, "matplotlib>=3.6"],
+        "demo": [*SIM, *ROS],
         "torch": TORCH,
         "dev": [*TORCH, *TOOLS.split(), "torch==2.13.0", "stable-baselines3", "ray"],
         "bench": ["daqp", "cbfpy", "elastiqp", "stormpy>=2", "ortools", "xuance"],

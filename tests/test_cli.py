@@ -68,6 +68,7 @@ def test_from_a_vendors_urdf_to_a_certified_robot(data, write_profile, tmp_path)
         "turtlebot3_burger", name="mine", urdf=urdf, drive=wheels, shield={"people": False}
     )
     learned = json.loads(crl_shield("learn", profile, "--json", cwd=tmp_path).stdout)
+    assert learned["picture"] == str(tmp_path / "mine.png") and (tmp_path / "mine.png").is_file()
     front_left_back_right = Shield(profile, learned["output"]).tables.solid[0][::32]
     assert front_left_back_right == pytest.approx([0.038, 0.089, 0.102, 0.089], abs=0.004)
     arguments = "certify", profile, "--episodes", 30, "--search", 0, "--json"

@@ -65,7 +65,7 @@ def test_every_built_in_robot_has_a_barrier_that_fits():
         ({"urdf": "~nouser/x"}, "urdf: ~nouser/x: no home folder is known for ~nouser"),
         ({"urdf": "a\0b"}, "urdf: .* is not a path"),
         ({"urdf": "x" * 300}, "urdf: x+: File name too long"),
-        ({"urdf": ""}, "urdf: .*Is a directory"),
+        ({"urdf": ""}, "urdf: missing .* or give `footprint`"),
         ({"name": "../x"}, "name: .* file name"),
         ({"version": 2}, "version: 2 is not one of 1"),
     ],

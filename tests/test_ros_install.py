@@ -32,7 +32,7 @@ def test_rosdep_and_one_pip_step_give_all_that_the_simulator_needs(monkeypatch):
     exec((ROOT / "setup.py").read_text(), {})
     for needed in map(Requirement, package["install_requires"] + package["extras_require"]["sim"]):
         key = {"pillow": "pil", "PyYAML": "yaml"}.get(needed.name, needed.name)
-        assert f"python3-{key}" in keys or needed in FROM_PIP, needed
+        assert {key, f"python3-{key}"} & keys or needed in FROM_PIP, needed
     installed = {f"{to}/{Path(file).name}" for to, (file,) in package["data_files"]}
     assert set(json.loads((ROOT / "colcon.pkg").read_text())["hooks"]) <= installed
 

@@ -3,14 +3,26 @@
 import hashlib
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
+from crl_shield.robot.identity import without_chassis
 from crl_shield.robot.profile import Profile
+from crl_shield.shield.tables import load_barrier
+from crl_shield.support.errors import InputError
 from crl_shield.support.paths import user_path
 
 
-def default_folder(profile: Profile, namespace: str) -> Path:
-    """One folder per robot: its build, its ROS domain and its namespace."""
-    whose = [profile.identity(), os.environ.get("ROS_DOMAIN_ID") or "0", namespace]
+def default_folder(profile: Profile, namespace: str, barrier: str = "") -> Path:
+    """One folder per robot: its build, its ROS domain and its namespace.
+
+    The URDF counts as its barrier knows it, so a change that keeps the barrier keeps the folder.
+    """
+    robot = without_chassis(profile.identity())
+    with suppress(InputError):  # the node says what is wrong when it loads the barrier itself
+        learned = load_barrier(profile, barrier)
+        keys = ["urdf", *["chassis.reach"] * bool(learned.probed.any())]  # meshes are not in "urdf"
+        robot |= {key: learned.robot[key] for key in keys if key in learned.robot}
+    whose = [robot, os.environ.get("ROS_DOMAIN_ID") or "0", namespace]
     digest = hashlib.sha256(json.dumps(whose, sort_keys=True).encode()).hexdigest()[:12]
     return user_path(os.environ.get("ROS_HOME") or "~/.ros") / "crl_shield" / digest

@@ -61,6 +61,17 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--force", **options["--force"])
     sub.add_argument("--bag", type=Path, help="for the shielded drive; by default, named by time")
 
+    sub = command("init", "write a profile from a robot's own files, or from the running robot")
+    files = "a xacro or URDF file; ros2_control's and Nav2's YAML files; xacro's NAME:=VALUE"
+    sub.add_argument("files", nargs="*", metavar="FILE", help=files)
+    more: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "default": []}
+    sub.add_argument("--params", **more, metavar="FILE", help="more parameter files")
+    sub.add_argument("--live", action="store_true", help="listen to the running robot")
+    sub.add_argument("--namespace", default="/", help="of that robot")
+    sub.add_argument("--seconds", type=_bounded(float, 1, 600), default=8.0, help="to listen for")
+    sub.add_argument("-o", "--output", type=Path, default=Path("robot.yaml"), help="the profile")
+    sub.add_argument("--force", **options["--force"])
+
     sub = command(
         "learn",
         "learn a robot's barrier in simulation",
@@ -76,6 +87,7 @@ def parser() -> argparse.ArgumentParser:
         "--commands",
         "--clock",
     )
+    sub.add_argument("--picture", type=Path, help="of the zones; by default, beside the barrier")
     sub.add_argument("--from-bag", type=Path, nargs="+", help="tighten the barrier by these logs")
     sub.add_argument("-o", "--output", type=Path, help="by default, NAME.npz beside your profile")
     sub.add_argument("--force", **options["--force"])

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from crl_shield.cli.inspect import describe
 from crl_shield.cli.main import Report
-from crl_shield.cli.output import completeness, writable
+from crl_shield.cli.output import completeness, unused, writable
 from crl_shield.robot.profile import Profile, load_profile
-from crl_shield.support.errors import InputError
+from crl_shield.support.errors import InputError, require
 from crl_shield.support.resources import is_built_in
 
 
@@ -24,18 +24,24 @@ def run(args: Namespace) -> Report:
         )
     if any((args.barrier, args.scan, args.cloud, args.range, args.odom, args.commands, args.clock)):
         raise InputError("--barrier and the topics' names go with --from-bag")
+    require("sim", "pybullet", "matplotlib")
+    from crl_shield.cli.zones import draw_zones
     from crl_shield.evidence.learn import learn
+    from crl_shield.evidence.road_test import cautions
     from crl_shield.evidence.workers import RunOptions
 
     output = writable(args.output or default, args.force)
+    picture = args.picture or unused(str(output.with_suffix("")), ".png", args.force)
+    picture = writable(picture, args.force)
     barrier = learn(profile, args.seed, where=RunOptions(args.workers, args.ray, progress=True))
     barrier.save(output)
+    draw_zones(profile, barrier, picture)
     values, text, _ = describe(barrier)
-    seconds = round(time.monotonic() - start, 1)
-    return Report(
-        {**values, "output": str(output), "seconds": seconds},
-        f"{text}\nlearned in {seconds:.0f} s and saved to {output}",
-    )
+    seconds, notes = round(time.monotonic() - start, 1), cautions(profile)
+    values |= {"output": str(output), "picture": str(picture), "notes": notes, "seconds": seconds}
+    lines = [text, *(f"note: {note}" for note in notes)]
+    lines.append(f"learned in {seconds:.0f} s and saved to {output}; its zones are in {picture}")
+    return Report(values, "\n".join(lines))
 
 
 def _from_bag(args: Namespace, profile: Profile, output: Path) -> Report:

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +17,11 @@ from crl_shield.bases.grid import SKID, Grid, Span, usual_slip
 from crl_shield.bases.kinds import base_of, grid_of
 from crl_shield.calibration.experiments import Experiments
 from crl_shield.evidence.checkpoint import keeping
+from crl_shield.evidence.road_test import road_test
 from crl_shield.evidence.workers import RunOptions, WorkerPool
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Conditions, Profile, as_values
+from crl_shield.robot.urdf import LARGEST, read_urdf
 from crl_shield.safety import convex
 from crl_shield.safety.footprint import sweep
 from crl_shield.safety.tubes import Tubes, rounded_up
@@ -27,7 +30,7 @@ from crl_shield.shield.stops import LONGEST, Stop
 from crl_shield.shield.tables import outline_of
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator
-from crl_shield.sim.wheels import RATE
+from crl_shield.sim.wheels import RATE, Treads
 from crl_shield.sim.world import World
 from crl_shield.support.errors import InputError
 
@@ -41,8 +44,8 @@ NEARLY = 0.75
 """A surprise speaks for all velocities from this share of its own upwards, either way."""
 PROBED_TO = 0.004
 """Probing finds the outline to within this, m."""
-LARGEST = 3.0
-"""Probing starts this far from the base frame, m."""
+TREADS = 8, 4_000
+"""Rounds and manoeuvres on `Treads`, whose stops no chatter of PyBullet's contacts varies."""
 _BATCH = 50
 _STREAM = 1
 """Keeps learning's random numbers apart from certification's, whatever the seeds."""
@@ -81,12 +84,9 @@ def step_response(sim: Simulator, rng: np.random.Generator) -> tuple[float, floa
         sim.run(0.5)
         sim.command(top, 0)
         start, readings = sim.time, [m for m in sim.run(LONGEST) if isinstance(m, Odometry)]
-        if readings[-1].linear < 0.9 * top:
-            raise InputError(
-                f"the robot reaches only {readings[-1].linear:.2f} m/s: "
-                "check limits.linear, drive.torque and conditions.payload"
-            )
-        moving, fast = (next(m for m in readings if m.linear > s * top) for s in (0.01, 0.9))
+        moving, fast = (
+            next((m for m in readings if m.linear > s * top), readings[-1]) for s in (0.01, 0.9)
+        )
         dead_time = max(dead_time, moving.stamp - start)
         rise = max(rise, fast.stamp - moving.stamp)
     return round(dead_time, 3), rise
@@ -156,17 +156,21 @@ def learn(
     """The result depends on the profile and the seed, and not on the number of workers."""
     with Simulator(profile) as sim:
         zone = probe_zone(sim.physics.touches)
+        slowest = road_test(sim, extremes(profile.conditions)[1::2])
         dead_time, rise = step_response(sim, np.random.default_rng([_STREAM, seed]))
+        rigid, treads = sim.physics.rigid, isinstance(sim.physics.wheels, Treads)
+    if rigid:  # it may take longer to reach its top turn rate
+        rise = max(rise, slowest)
     barrier = TubeBarrier.untried(profile.identity(), seed, dead_time, float(zone.max()))
-    if (zone > outline_of(profile) + PROBED_TO).any():
-        barrier.probed[:] = zone
+    outline = outline_of(profile)
+    meshed = read_urdf(Path(profile.urdf)).find("link/collision/geometry/mesh") is not None
+    if meshed or (zone > outline + PROBED_TO).any():
+        barrier.probed[:] = np.maximum(zone, outline)
     radius, grid = barrier.radius, barrier.grid
 
     base = base_of(profile)
-    rounds, manoeuvres = (
-        rounds or base.rounds,
-        base.manoeuvres if manoeuvres is None else manoeuvres,
-    )
+    usual = TREADS if treads else (base.rounds, base.manoeuvres)
+    rounds, manoeuvres = rounds or usual[0], usual[1] if manoeuvres is None else manoeuvres
     cells = np.arange(grid.size - 1)
     groups = [tuple(rows.tolist()) for rows in np.array_split(cells, len(cells) // _BATCH)]
     plan = [(i, rows, "", False) for i in range(rounds) for rows in groups]

@@ -88,7 +88,9 @@ class ShieldNode(LifecycleNode):
         if not self._settings.persist:
             return None
         given = self._settings.learned_dir
-        return user_path(given) if given else default_folder(self._profile, self.get_namespace())
+        if given:
+            return user_path(given)
+        return default_folder(self._profile, self.get_namespace(), self._settings.barrier)
 
     def _start_when_ready(self) -> None:
         """The node spins while it loads, so that it hears an emergency stop from the first."""

@@ -84,6 +84,12 @@ class Drive:
     angular_acceleration: float | None = setting(
         "the same for the turn rate", None, unit="rad/s²", bounds=(0.1, 1000)
     )
+    axle: float | None = setting(
+        "`differential`: how far the point that it turns about is ahead of the base frame",
+        None,
+        unit="m",
+        bounds=(-3, 3),
+    )
     steering: Steering | None = setting("`car`: its steering", None)
 
     @property
@@ -137,6 +143,8 @@ def fitted(drive: Drive, limits: Limits, model: Element, path: Path | None) -> t
         limits = limits if limits.lateral is not None else replace(limits, lateral=limits.linear)
     elif limits.lateral:
         raise InputError(f"limits.lateral: the kind {drive.kind} cannot move sideways")
+    if drive.axle and drive.kind != DIFFERENTIAL:
+        raise InputError(f"drive.axle: not for the kind {drive.kind}")
     if drive.kind == CAR:
         steering = _measured(drive, turning_joints(model)) if path else _given(drive.steering)
         drive = replace(drive, steering=steering)

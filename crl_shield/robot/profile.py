@@ -6,15 +6,23 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
-from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from crl_shield.messages import Range, Reading, Scan
+from crl_shield.robot.chassis import record
 from crl_shield.robot.drive import Drive, Limits, fitted
 from crl_shield.robot.outline import reach, read_corners
 from crl_shield.robot.sensors import CloudSensor, Lidar, RangeSensor, Sensor, clock_offset, mount_at
-from crl_shield.robot.urdf import base_height, extents, fingerprint, link_pose, model_at, read_urdf
+from crl_shield.robot.urdf import (
+    Model,
+    base_height,
+    extents,
+    fingerprint,
+    link_pose,
+    missing_meshes,
+    model_at,
+)
 from crl_shield.robot.wheels import DIFFERENTIAL
 from crl_shield.support.errors import InputError
 from crl_shield.support.paths import user_path
@@ -153,7 +161,7 @@ class Profile:
         return np.asarray(np.maximum(extents(model_at(self.urdf), directions), given))
 
     def identity(self) -> dict[str, Any]:
-        """Everything that a barrier depends on. It is refused for a robot that differs in any.
+        """Everything that a barrier depends on. `identity.differences` compares two.
 
         What a profile does not use is left out, so a new key does not void the barriers so far.
         """
@@ -166,9 +174,11 @@ class Profile:
         values |= {
             f"drive.steering.{k}": v for k, v in (values.pop("drive.steering") or {}).items()
         }
+        model = model_at(self.urdf)
+        chassis = record(model, self.drive.driven, bool(self.drive.steering)) if self.urdf else {}
         return {
             "name": self.name,
-            **({"urdf": fingerprint(read_urdf(Path(self.urdf)))} if self.urdf else {}),
+            **({"urdf": fingerprint(model), **chassis} if self.urdf else {}),
             "shield.period": self.shield.period,
             **{
                 key: list(value) if isinstance(value, tuple) else value
@@ -250,13 +260,15 @@ def _check(profile: Profile) -> None:
         raise InputError("topics.cmd_vel: the same as topics.cmd_vel_in")
 
 
-def _mounted(sensors: tuple[S, ...], model: Element) -> tuple[S, ...]:
+def _mounted(sensors: tuple[S, ...], model: Model) -> tuple[S, ...]:
     def mounted(sensor: S) -> S:
         key = f"{sensor.section}.frame"
         if sensor.frame not in {link.get("name") for link in model.findall("link")}:
             raise InputError(
                 f"{key}: the URDF has no link {sensor.frame!r}; give {sensor.section}.mount"
             )
+        if not isinstance(sensor, Lidar) and (missing := missing_meshes(model)):
+            raise InputError(missing)  # its height above the floor would be wrong
         pose = link_pose(model, sensor.frame)
         pose[2, 3] += base_height(model)
         mount: Any = mount_at(sensor, pose, f"{key}: {sensor.frame!r}")

@@ -125,6 +125,8 @@ class Motion:
         else:
             axle = steering.axle or 0.0 if steering else 0.0
             sideways = abs(odometry.lateral + slip_lateral + axle * odometry.angular)
+            if pivot := self.profile.drive.axle:  # odometry may be the axle's, or the base frame's
+                sideways = min(sideways, abs(odometry.lateral + slip_lateral + pivot * w))
             sliding = sideways > usual_slip(limits.linear, self.radius, abs(w))
         arc = (curvature(odometry.linear, w),) * 2 if steering and abs(v) > ROLLING else ()
         self.measured = Span(v, v, w, w, sliding or excess > 1, u, u)

@@ -15,6 +15,7 @@ import numpy as np
 
 from crl_shield.bases.grid import SKID, Grid
 from crl_shield.bases.kinds import grid_of
+from crl_shield.robot import identity
 from crl_shield.robot.profile import as_calibrated
 from crl_shield.robot.wheels import CAR
 from crl_shield.safety.convex import DIRECTIONS
@@ -135,13 +136,9 @@ class TubeBarrier:
         self.rates[row] = np.maximum.accumulate(widened[::-1])[::-1]
 
     def check_robot(self, robot: Mapping[str, Any]) -> None:
-        """Raise unless it was learned for `robot`, or for one that only reverses faster."""
+        """Raise unless it holds for the robot with this `Profile.identity`."""
         robot = robot if "urdf" in self.robot else as_calibrated(robot)
-        differences = [
-            f"{key} is {robot.get(key)} here and was {self.robot.get(key)}"
-            for key in {**self.robot, **robot}
-            if robot.get(key) != self.robot.get(key) and key != "limits.reverse"
-        ]
+        differences = identity.differences(robot, self.robot, self.radius)
         reverse = robot.get("limits.reverse", robot["limits.linear"])
         if not differences and reverse > -self.speeds[0]:
             differences = [f"limits.reverse is {reverse} here and was {abs(self.speeds[0])}"]
@@ -168,9 +165,8 @@ class TubeBarrier:
 
     def digest(self) -> str:
         """SHA-256 of all that it holds, however it has been stored."""
-        digest = hashlib.sha256(
-            json.dumps([self.robot, self.dead_time, self.radius], sort_keys=True).encode()
-        )
+        header = identity.without_chassis(self.robot), self.dead_time, self.radius
+        digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
         for name in self._stored:
             digest.update((getattr(self, name).astype("<f8") + 0.0).tobytes())  # −0 is 0
         return digest.hexdigest()

@@ -10,7 +10,7 @@ from crl_shield.bases.base import Base
 from crl_shield.bases.grid import SKID, Grid
 from crl_shield.bases.kinds import base_of
 from crl_shield.robot.profile import Profile
-from crl_shield.robot.urdf import model_at
+from crl_shield.robot.urdf import missing_meshes, model_at
 from crl_shield.safety import convex
 from crl_shield.safety.check import with_pad
 from crl_shield.safety.footprint import Sweeps, radius_of, sweep
@@ -64,12 +64,15 @@ def load_barrier(profile: Profile, source: str | Path | TubeBarrier | None) -> T
     """The given barrier, or the one that `find_barrier` finds, if it fits the robot."""
     if not isinstance(source, TubeBarrier):
         source = TubeBarrier.load(find_barrier(profile, source))
+    # A barrier keeps the outline of collision meshes, so that the robot can do without their files.
+    if not source.probed.any() and (missing := missing_meshes(model_at(profile.urdf))):
+        raise InputError(missing)
     source.check_robot(profile.identity())
     return source
 
 
 def outline_of(profile: Profile) -> np.ndarray:
-    """The support of the footprint and the URDF's shapes, seen from above. Meshes are left to probing."""
+    """The support of the footprint and the URDF's collision shapes, seen from above."""
     return profile.outline(convex.NORMALS)
 
 

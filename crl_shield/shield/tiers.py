@@ -1,17 +1,16 @@
 """How tall a robot is, and where: its body as a stack of tiers, each inside the one below."""
 
 from typing import NamedTuple
-from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.sensors import Mount3D
-from crl_shield.robot.urdf import base_height, shape_extents
+from crl_shield.robot.urdf import Model, base_height, missing_meshes, shape_extents
 from crl_shield.safety.convex import NORMALS
 
 UNKNOWN_HEIGHT = 2.0
-"""Of a robot with collision meshes, unless its profile says, m."""
+"""Of a robot whose collision meshes are not at hand, unless its profile says, m."""
 HOUSING = 0.05
 """A sensor is taken to reach this far from its frame, m."""
 STEP = 0.05
@@ -26,11 +25,11 @@ class Tiers(NamedTuple):
     """(tiers − 1, DIRECTIONS): the outlines of all but the lowest, which is the whole body."""
 
 
-def tiers_of(profile: Profile, model: Element) -> Tiers:
+def tiers_of(profile: Profile, model: Model) -> Tiers:
     """A robot without a cloud sensor cannot tell heights, and has one tier."""
     directions = np.vstack([np.pad(NORMALS, ((0, 0), (0, 1))), (0, 0, 1)])
     shapes = shape_extents(model, directions)
-    unknown = model.find("link/collision/geometry/mesh") is not None or not len(shapes)
+    unknown = missing_meshes(model) or not len(shapes)
     if profile.height or profile.footprint or profile.robot_radius or unknown or not profile.cloud:
         return Tiers(np.array([profile.height or UNKNOWN_HEIGHT]), np.empty((0, len(NORMALS))))
     shapes[:, -1] += base_height(model)

@@ -1,59 +1,75 @@
-"""A profile's URDF made fit for PyBullet, and the geometry of its wheels."""
+"""A profile's URDF made fit for PyBullet."""
 
-import math
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ElementTree, SubElement, fromstring
 
+from crl_shield.robot.chassis import Chassis, Wheel, chassis_of
+from crl_shield.robot.drive import Drive
+from crl_shield.robot.packages import find_file
 from crl_shield.robot.profile import Profile
-from crl_shield.robot.urdf import attribute, read_urdf, vector
-from crl_shield.robot.wheels import DIFFERENTIAL, Joint, turning_joints
+from crl_shield.robot.urdf import Model, attribute, read_urdf, root_link, vector
+from crl_shield.robot.wheels import DIFFERENTIAL, turning_joints
+from crl_shield.sim.rigid import write_rigid
 from crl_shield.support.errors import InputError
 
+AS_WRITTEN = "simulate_as_written"
+"""A URDF with this element was made for PyBullet, and keeps its links and joints."""
 _WEIGHTLESS = (
     '<inertial><mass value="1e-4"/>'
     '<inertia ixx="1e-7" iyy="1e-7" izz="1e-7" ixy="0" ixz="0" iyz="0"/></inertial>'
 )
 
 
-class Wheel(NamedTuple):
-    joint: str
-    radius: float
-    """Negative if the joint's axis points to the right."""
-    offset: float
-    """To the left of the base frame."""
-    clearance: float
-    """How high the base frame is when the wheel touches the floor."""
-    ahead: float
-    """Of the base frame."""
-    rolling: complex
-    """The way that it rolls, as x + iy."""
+class Written(NamedTuple):
+    wheels: list[Wheel]
+    rigid: Chassis | None
+    """Unless it is simulated as written."""
 
 
-def write_model(profile: Profile, target: Path) -> list[Wheel]:
+def write_model(profile: Profile, target: Path) -> Written:
     if not profile.urdf:
         raise InputError("urdf: a simulation needs one; without it, use `crl-shield calibrate`")
-    source = Path(profile.urdf)
-    robot = read_urdf(source)
-    drive, joints = profile.drive, turning_joints(robot)
-    wheels = [
-        _wheel(robot, joints[name], key)
-        for key in ("left", "right", "wheels")
-        for name in getattr(drive, key)
-    ]
-    if drive.steering:
-        idle = (j for j in joints.values() if j.is_wheel(()) and j.name not in drive.driven)
-        wheels += [_wheel(robot, joint, "wheels") for joint in idle]
-    if drive.kind != DIFFERENTIAL:  # these wheels glide
-        for each in joints.values():
-            each.element.set("type", "fixed")
+    robot, drive = read_urdf(Path(profile.urdf)), profile.drive
+    root_link(robot)
+    chassis = chassis_of(robot, drive.driven, bool(drive.steering))
+    _check_wheels(chassis, drive)
+    if robot.find(AS_WRITTEN) is None:
+        write_rigid(robot, chassis, target)
+        return Written(chassis.wheels, chassis)
+    _write_as_written(robot, drive, target)
+    return Written(chassis.wheels, None)
 
+
+def _check_wheels(chassis: Chassis, drive: Drive) -> None:
+    for wheel in chassis.wheels:
+        for side in ("left", "right"):
+            wrong = abs(wheel.rolling.real) < 0.99 or (wheel.offset > 0) != (side == "left")
+            if wrong and wheel.joint in getattr(drive, side):
+                raise InputError(
+                    f"drive.{side}: {wheel.joint} is not a wheel on the {side}, "
+                    "with its axis along y"
+                )
+        if (gap := chassis.clearance - wheel.clearance) > abs(wheel.radius) / 2:
+            raise InputError(f"urdf: the wheel at {wheel.joint} hangs {gap:.3f} m above the others")
+
+
+def _write_as_written(robot: Model, drive: Drive, target: Path) -> None:
+    if drive.kind == DIFFERENTIAL:
+        for name in drive.driven:
+            child = attribute(turning_joints(robot)[name].element, "child", "link")
+            shapes = (link for link in robot.findall("link") if link.get("name") == child)
+            if not any(link.findall("collision/geometry/*[@radius]") for link in shapes):
+                raise InputError(f"urdf: with <{AS_WRITTEN}/>, {child} needs a collision cylinder")
+    else:  # these wheels glide
+        for turning in turning_joints(robot).values():
+            turning.element.set("type", "fixed")
     for element in [child for child in robot if child.tag not in ("link", "joint", "material")]:
         robot.remove(element)
     _drop_empty_frames(robot)
     for link in robot.findall("link"):
-        _resolve_meshes(link, source.parent)
-    root = _root(robot)
+        _resolve_meshes(link, robot.folder)
+    root = root_link(robot)
     if any(vector(root, "inertial/origin", part, "0 0 0").any() for part in ("xyz", "rpy")):
         # PyBullet reports the root's centre of mass, so put a root in front that has it at 0.
         SubElement(robot, "link", name="crl_shield_root")
@@ -64,15 +80,6 @@ def write_model(profile: Profile, target: Path) -> list[Wheel]:
         if link.find("inertial") is None:  # PyBullet would give it 1 kg
             link.append(fromstring(_WEIGHTLESS))
     ElementTree(robot).write(target)
-    return wheels
-
-
-def _root(robot: Element) -> Element:
-    children = {attribute(joint, "child", "link") for joint in robot.findall("joint")}
-    roots = [link for link in robot.findall("link") if link.get("name") not in children]
-    if len(roots) != 1:
-        raise InputError(f"urdf: expected one root link, found {[r.get('name') for r in roots]}")
-    return roots[0]
 
 
 def _drop_empty_frames(robot: Element) -> None:
@@ -87,36 +94,10 @@ def _drop_empty_frames(robot: Element) -> None:
 
 
 def _resolve_meshes(link: Element, folder: Path) -> None:
-    """A missing visual mesh is left out. A missing collision mesh would shrink the robot."""
+    """A missing visual mesh is left out."""
     for shape in [*link.findall("visual"), *link.findall("collision")]:
-        mesh = shape.find("geometry/mesh")
-        if mesh is None:
-            continue
-        name = mesh.get("filename", "")
-        inside = name.removeprefix("package://").removeprefix("file://")
-        bases = [folder, *folder.parents] if name.startswith("package://") else [folder]
-        found = next((base / inside for base in bases if (base / inside).is_file()), None)
-        if found:
-            mesh.set("filename", str(found))
-        elif shape.tag == "visual":
-            link.remove(shape)
-        else:
-            raise InputError(f"urdf: the collision mesh {name} of {link.get('name')} is missing")
-
-
-def _wheel(robot: Element, joint: Joint, side: str) -> Wheel:
-    child, (x, y, z), axis = attribute(joint.element, "child", "link"), joint.place, joint.axis
-    links = robot.findall("link")
-    link = next((link for link in links if link.get("name") == child), joint.element)
-    try:
-        radius = float(attribute(link, "collision/geometry/*[@radius]", "radius"))
-    except ValueError:
-        raise InputError(f"drive.{side}: {child} needs a collision cylinder or sphere") from None
-    if side != "wheels" and (abs(axis[1]) < 0.99 or (y > 0) != (side == "left")):
-        raise InputError(
-            f"drive.{side}: {joint.name} is not a wheel on the {side}, with its axis along y"
-        )
-    if not joint.rolls:
-        raise InputError(f"drive.{side}: {joint.name} is not a wheel with a level axis")
-    signed, rolling = math.copysign(radius, axis[1]), complex(axis[1], -axis[0])
-    return Wheel(joint.name, signed, float(y), radius - z, float(x), rolling / abs(rolling))
+        if (mesh := shape.find("geometry/mesh")) is not None:
+            if found := find_file(mesh.get("filename", ""), folder):
+                mesh.set("filename", str(found))
+            else:
+                link.remove(shape)

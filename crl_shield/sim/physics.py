@@ -12,6 +12,7 @@ import pybullet
 from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Conditions, Profile
 from crl_shield.sim.model import write_model
+from crl_shield.sim.rigid import SHELL
 from crl_shield.sim.terrain import Terrain, supports
 from crl_shield.sim.wheels import RATE, wheels_for
 from crl_shield.sim.world import HEIGHT, World
@@ -47,7 +48,7 @@ class Physics:
         self._drive, self._gui = profile.drive, gui
         self._folder = tempfile.TemporaryDirectory(prefix="crl_shield-")
         self._urdf = Path(self._folder.name) / "robot.urdf"
-        self._wheels = write_model(profile, self._urdf)
+        self._wheels, self.rigid = self._written = write_model(profile, self._urdf)
         self._step, self._supports = profile.step, supports(profile)
         self._above_floor = max(wheel.clearance for wheel in self._wheels)
         self._bullet = _Client(gui)
@@ -77,6 +78,8 @@ class Physics:
         floor = bullet.createMultiBody(0, plane, useMaximalCoordinates=True)
         bullet.changeDynamics(floor, -1, lateralFriction=dynamics.friction)
         self._load_robot(world, dynamics.payload)
+        if self.rigid:  # only its feet stand on the floor, however low a shell or a caster hangs
+            bullet.setCollisionFilterPair(self._robot, floor, SHELL, -1, False)
         self._world, self._terrain = world, None
         if not world.flat:
             self._terrain = Terrain(
@@ -86,8 +89,8 @@ class Physics:
         self._posts: dict[float, int] = {}
         self._shown: list[int] = []
         self._centre = (math.inf, math.inf)
-        robot = self._robot, self._drive, self._wheels
-        self.wheels = wheels_for(self._drive)(bullet, *robot, dynamics.friction)
+        robot = self._robot, self._drive, self._written
+        self.wheels = wheels_for(self._drive, self._written)(bullet, *robot, dynamics.friction)
 
     def _load_robot(self, world: World, payload: float) -> None:
         bullet, (x, y, yaw) = self._bullet, world.start

@@ -1,8 +1,8 @@
 """A base's driver and its wheels: from a command to motion in PyBullet.
 
-Plain wheels are PyBullet's own. It cannot model rollers without a body for each, or a tyre at
-racing speed, so those wheels glide, and their grip is worked out here: a force against each
-wheel's slip, up to what its share of the weight and its torque allow.
+Plain wheels of a URDF that is simulated as written are PyBullet's own. It cannot model rollers
+without a body for each, or a tyre at racing speed, so all other wheels glide, and their grip is
+worked out here: a force against each wheel's slip, up to what its load and its torque allow.
 """
 
 import math
@@ -17,7 +17,7 @@ from crl_shield.bases.car import GRAVITY, steering_speed
 from crl_shield.messages import Command
 from crl_shield.robot.drive import Drive
 from crl_shield.robot.wheels import CAR, DIFFERENTIAL, MECANUM
-from crl_shield.sim.model import Wheel
+from crl_shield.sim.model import Written
 
 RATE = 200
 """Physics steps per second."""
@@ -34,9 +34,10 @@ class Wheels(ABC):
     """Of a robot that has just been loaded, on a floor with this `friction`."""
 
     def __init__(
-        self, bullet: Any, robot: int, drive: Drive, wheels: list[Wheel], friction: float
+        self, bullet: Any, robot: int, drive: Drive, model: Written, friction: float
     ) -> None:
-        self._bullet, self._robot, self._drive, self._wheels = bullet, robot, drive, wheels
+        self._bullet, self._robot, self._drive = bullet, robot, drive
+        self._wheels, self._rigid = model
         self.command: Command = (0.0, 0.0, 0.0)
         """The last that has reached the driver."""
         self._velocity = [0.0, 0.0, 0.0]
@@ -60,9 +61,22 @@ class Wheels(ABC):
         self._velocity = [*map(_ramped, self._velocity, (*self.command, 0.0), limits)]
         return self._velocity
 
+    def _rims(self, speeds: list[float]) -> list[float]:
+        """For differential and skid steering: the rims' speeds in m/s, one step after `speeds`.
+
+        Without an angular limit, each wheel ramps on its own.
+        """
+        drive = self._drive
+        v, w = (self._follow() if drive.angular_acceleration else self.command)[:2]
+        wanted = [v - w * drive.track_scale * wheel.offset for wheel in self._wheels]
+        if speeds == wanted:
+            return speeds
+        limit = None if drive.angular_acceleration else drive.acceleration
+        return [_ramped(*pair, limit) for pair in zip(speeds, wanted, strict=True)]
+
 
 class Motors(Wheels):
-    """Differential and skid steering. Without an angular limit, each wheel ramps on its own."""
+    """Differential and skid steering on PyBullet's own wheels."""
 
     def _attach(self, friction: float) -> None:
         bullet, robot = self._bullet, self._robot
@@ -77,15 +91,11 @@ class Motors(Wheels):
     def step(self) -> None:
         if self.command == self._reached:
             return
-        drive = self._drive
-        v, w = (self._follow() if drive.angular_acceleration else self.command)[:2]
-        wanted = [v - w * drive.track_scale * wheel.offset for wheel in self._wheels]
-        if self._speeds == wanted:
+        if (speeds := self._rims(self._speeds)) is self._speeds:
             self._reached = self.command
-            return
-        limit = None if drive.angular_acceleration else drive.acceleration
-        self._reached = None
-        self._turn([_ramped(*pair, limit) for pair in zip(self._speeds, wanted, strict=True)])
+        else:
+            self._reached = None
+            self._turn(speeds)
 
     def _turn(self, speeds: list[float]) -> None:
         """Set the speed, in m/s, that each wheel's rim is to reach."""
@@ -120,11 +130,15 @@ class Gliding(Wheels):
         mass, inertia = sum(link[0] for link in links), sum(link[2][2] for link in links)
         self._places = [complex(wheel.ahead, wheel.offset) for wheel in self._wheels]
         self._middle = sum(self._places) / count
-        lever = max(abs(place - self._middle) for place in self._places)
+        centre = complex(*self._rigid.centre[:2]) if self._rigid else self._middle
+        lever = max(abs(place - centre) for place in self._places)
         self._gain = STIFFNESS * RATE / count / (1 / mass + lever**2 / inertia)
         self._grip = friction * mass * GRAVITY / count
-        self._thrusts = [self._drive.torque / abs(wheel.radius) for wheel in self._wheels]
+        self._thrusts = [(self._drive.torque or 0.0) / abs(wheel.radius) for wheel in self._wheels]
         self._floor = 0.0, 0.0, -max(wheel.clearance for wheel in self._wheels)
+        if self._rigid:  # pushed at the height of its centre of mass, it stays level
+            self._floor = 0.0, 0.0, float(self._rigid.centre[2])
+            self._grip *= self._rigid.traction(friction)
         self._way, self._rates = [0.0, 0.0, 0.0], [0.0, 0.0, 0.0]
 
     @abstractmethod
@@ -148,6 +162,32 @@ class Gliding(Wheels):
 
     def encoders(self) -> np.ndarray:
         return np.array([self._way, self._rates])
+
+
+class Treads(Gliding):
+    """Differential and skid steering. A wheel grips equally well along and across its way."""
+
+    def _attach(self, friction: float) -> None:
+        super()._attach(friction)
+        self._speeds = [0.0] * len(self._wheels)
+        gearing = [(1, -self._drive.track_scale * wheel.offset) for wheel in self._wheels]
+        self._reckoning = np.linalg.pinv(gearing).T.tolist()
+
+    def _forces(self, ground: list[complex]) -> list[complex]:
+        self._speeds, forces, v, w = self._rims(self._speeds), [], 0.0, 0.0
+        for i, speed in enumerate(self._speeds):
+            force, thrust = self._gain * (speed - ground[i]), self._thrusts[i]
+            if (size := abs(force)) > self._grip:
+                force *= self._grip / size
+            if abs(force.real) > thrust:  # it stalls, and rolls with the floor
+                across = self._gain * ground[i].imag
+                most = math.sqrt(self._grip**2 - thrust**2)
+                force = complex(math.copysign(thrust, force.real), -clipped(across, -most, most))
+                speed = ground[i].real
+            forces.append(force)
+            v, w = v + speed * self._reckoning[i][0], w + speed * self._reckoning[i][1]
+        self._rates = [v, w, 0.0]
+        return forces
 
 
 class Rollers(Gliding):
@@ -214,5 +254,7 @@ class Tyres(Gliding):
         return forces
 
 
-def wheels_for(drive: Drive) -> type[Wheels]:
-    return Motors if drive.kind == DIFFERENTIAL else Tyres if drive.kind == CAR else Rollers
+def wheels_for(drive: Drive, model: Written) -> type[Wheels]:
+    if drive.kind == DIFFERENTIAL:
+        return Treads if model.rigid else Motors
+    return Tyres if drive.kind == CAR else Rollers

@@ -2,6 +2,7 @@
 <!-- A 1:10 racing car with the wheelbase and steering of an F1TENTH car, driven on all wheels.
      base_link is the middle of the rear axle. Masses and inertias are estimates. -->
 <robot name="f1tenth">
+  <simulate_as_written/>
   <link name="base_link">
     <inertial>
       <origin xyz="0.165 0 0.02"/>

@@ -4,6 +4,7 @@
      A wheel's inertia includes its gearmotor's: with a bare wheel's, Bullet's friction
      depends so much on the heading that the robot cannot turn when it faces along an axis. -->
 <robot name="jackal">
+  <simulate_as_written/>
   <material name="shell"><color rgba="0.95 0.75 0.1 1"/></material>
   <material name="tyre"><color rgba="0.1 0.1 0.1 1"/></material>
 

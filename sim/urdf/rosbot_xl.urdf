@@ -2,6 +2,7 @@
 <!-- A mecanum base with the wheels and about the outer dimensions of a ROSbot XL.
      base_link is midway between the wheels. Masses and inertias are estimates. -->
 <robot name="rosbot_xl">
+  <simulate_as_written/>
   <link name="base_link">
     <inertial>
       <origin xyz="0 0 0.035"/>

@@ -2,6 +2,7 @@
 <!-- A differential base with the outer dimensions of a TurtleBot3 Burger.
      base_link is midway between the wheels. Masses and inertias are estimates. -->
 <robot name="turtlebot3_burger">
+  <simulate_as_written/>
   <link name="base_link">
     <inertial>
       <origin xyz="-0.025 0 0.025"/>

@@ -2,6 +2,7 @@
 <!-- A round differential base with the outer dimensions of a TurtleBot 4.
      base_link is midway between the wheels. Masses and inertias are estimates. -->
 <robot name="turtlebot4">
+  <simulate_as_written/>
   <link name="base_link">
     <inertial>
       <origin xyz="0.03 0 0.03"/>

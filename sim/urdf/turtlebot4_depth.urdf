@@ -3,6 +3,7 @@
      base_link is midway between the wheels. Masses and inertias are estimates.
      The body is 36 mm above the floor, higher than the real one, so that it clears a 10° ramp. -->
 <robot name="turtlebot4_depth">
+  <simulate_as_written/>
   <link name="base_link">
     <inertial>
       <origin xyz="0.03 0 0.03"/>

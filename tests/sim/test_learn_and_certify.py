@@ -53,7 +53,7 @@ def test_probing_finds_the_outline_from_damage_alone():
         probe_zone(lambda *_: False)
 
 
-def test_a_collision_mesh_gets_its_outline_from_probing(write_profile, tmp_path):
+def test_a_collision_mesh_is_in_the_outline_and_in_the_barrier(write_profile, tmp_path):
     corners = itertools.product((0.15, 0.45), (-0.1, 0.1), (0.19, 0.21))
     faces = "1 2 4 3", "5 7 8 6", "1 5 6 2", "3 4 8 7", "1 3 7 5", "2 6 8 4"
     lines = [*(f"v {x} {y} {z}" for x, y, z in corners), *(f"f {face}" for face in faces)]
@@ -63,7 +63,7 @@ def test_a_collision_mesh_gets_its_outline_from_probing(write_profile, tmp_path)
     (tmp_path / "meshed.urdf").write_text(text)
     profile = load_profile(write_profile(urdf="meshed.urdf"))
     barrier = learn(profile, where=RunOptions(1), rounds=0, manoeuvres=100)
-    assert outline_of(profile)[convex.FRONT] == pytest.approx(0.254)
+    assert outline_of(profile)[convex.FRONT] == pytest.approx(0.45)
     assert barrier.probed[::32] == pytest.approx([0.45, 0.216, 0.255, 0.216], abs=0.003)
     (body,) = compile_tables(barrier, profile, outline_of(profile)).sweeps.parts
     assert body[convex.FRONT] == pytest.approx(0.45, abs=0.003)
@@ -140,7 +140,7 @@ def test_learning_depends_on_the_seed_and_not_on_the_workers(tmp_path):
 
 
 def test_a_robot_that_cannot_reach_its_speed_is_refused():
-    with pytest.raises(InputError, match=r"reaches only .* check limits.linear, drive.torque"):
+    with pytest.raises(InputError, match=r"drives at .* asked for 2.00: drive.torque is too low"):
         learn(replace(JACKAL, drive=replace(JACKAL.drive, torque=0.05)))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from crl_shield.robot.chassis import Chassis
-from crl_shield.robot.urdf import Model, Shape, shapes
+from crl_shield.robot.urdf import AROUND, Model, Shape, extents, shapes
 
 SHELL = 0
 """The index of the link that has the mass and the collision shapes. The root has the feet."""
@@ -36,7 +36,8 @@ def write_rigid(model: Model, chassis: Chassis, target: Path) -> None:
     _weigh(feet, 1e-4, np.zeros(3), 1e-7)
     _weigh(shell, chassis.mass, chassis.centre, inertia_of(chassis))
     radius = min(0.01, *(abs(wheel.radius) / 4 for wheel in chassis.wheels))
-    for place in _feet(chassis):
+    room = extents(model, AROUND) - radius
+    for place in (_within(room, each) for each in _feet(chassis)):
         foot = SubElement(feet, "collision")
         SubElement(foot, "origin", xyz=_text(place.real, place.imag, radius - chassis.clearance))
         SubElement(SubElement(foot, "geometry"), "sphere", radius=_text(radius))
@@ -54,6 +55,13 @@ def _feet(chassis: Chassis) -> list[complex]:
             places.append(centre + 2 * step * way)
     hull = ConvexHull([(place.real, place.imag) for place in places], qhull_options="QJ")
     return [places[corner] for corner in hull.vertices]
+
+
+def _within(room: np.ndarray, place: complex) -> complex:
+    """Moved into the region with these extents along `AROUND`: no foot may widen the robot."""
+    for way, most in zip(AROUND @ (1, 1j), room, strict=True):
+        place -= way * max((place / way).real - most, 0.0)
+    return place
 
 
 def _text(*values: float) -> str:

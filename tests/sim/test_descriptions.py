@@ -195,6 +195,13 @@ def test_a_mesh_has_the_same_outline_in_the_shield_and_in_the_simulator(tmp_path
         assert sim.physics.state().x == pytest.approx(0.4, abs=0.01)
 
 
+def test_a_prop_against_tipping_does_not_widen_the_simulated_robot(tmp_path):
+    short = robot(two_wheels(), caster(-0.4), body='<box size="0.1 0.3 0.1"/>')
+    profile = described(tmp_path, short)
+    with Simulator(profile) as sim:
+        assert sim.physics.gap(1, 0, 0.1)[0] == pytest.approx(0.9 - 0.08, abs=0.002)
+
+
 def test_the_footprint_holds_what_has_only_looks(tmp_path):
     assert outline_of(described(tmp_path, KINDS["a body with only looks"]))[FRONT] == 0.25
 

@@ -21,7 +21,10 @@ class Base(ABC):
     """Learning's stops per cell, and those after random sequences of commands."""
 
     def __init__(self, profile: Profile) -> None:
-        self.limits = profile.limits
+        self.limits, drive = profile.limits, profile.drive
+        strafes = drive.acceleration and self.limits.lateral
+        self.ramps_apart = bool(strafes or drive.angular_acceleration) and not drive.steering
+        """One axis may reach a new command while another still follows the old one."""
 
     @staticmethod
     @abstractmethod

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.bases.grid import Span, rim_speed_of
+from crl_shield.bases.grid import TURN_OVERSHOOT, Span, rim_speed_of
 from crl_shield.messages import Command
 from crl_shield.safety import check
+from crl_shield.safety.hazards import CREEP
+from crl_shield.sensing.people import GENTLE
 from crl_shield.shield.tables import Tables
 
 
@@ -28,6 +30,12 @@ class Situation(NamedTuple):
         """`check.room` for every stop that this command could lead to. Positive is safe."""
         tables, span = self.tables, self.span.including(*command)
         speed = rim_speed_of(command, tables.radius)
+        if tables.base.ramps_apart:  # two commands that are slow enough may add up to one too fast
+            before, after = (
+                each.speed(TURN_OVERSHOOT * tables.radius) for each in (self.span, span)
+            )
+            crossed = (limit for limit in (CREEP, GENTLE) if before < limit <= after)
+            speed = max(speed, 1.01 * max(crossed, default=0.0))
         rows = tables.grid.rows(span)
         return check.room(
             *tables.sweeps, rows, speed, self.slack, self.hazards, self.margin, math.inf

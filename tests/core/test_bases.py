@@ -84,6 +84,14 @@ def test_sideways_motion_that_it_already_has_counts():
     assert scene.afresh((0.1, 0.0), velocity=(0.0, 0.0, -1.2)).reason is Reason.OVERSPEED
 
 
+def test_two_creeps_along_different_axes_may_not_add_up_to_more():
+    scene = rosbot(wall(0.005, math.pi / 2, HALF))
+    scene.sense().shield.allow_contact(scene.now, True)
+    assert scene.ask((0.0, 0.085)).reason is Reason.CONTACT_ALLOWED
+    assert not scene.sense(0, 0, 0.085).ask(0.0, 0.3).angular
+    assert scene.roll(0, 0, 0.3).ask(0.0, 0.3).reason is Reason.CONTACT_ALLOWED
+
+
 def test_old_odometry_widens_a_strafing_stop_to_the_side():
     scene = rosbot()
     scene.sense().ask((0.0, 0.8))

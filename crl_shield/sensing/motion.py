@@ -42,6 +42,8 @@ VEER = 0.15
 
 ROLLING = 0.3
 """Below this speed, a car's turn rate says too little about its steering, m/s."""
+DRIFT = 0.08
+"""A car's tyres grip at a slip angle. Up to this one it counts as on its arc, rad."""
 ROCKING = 0.05
 """A base that may not reverse still rolls back a little, at up to this share of its top speed."""
 
@@ -127,6 +129,7 @@ class Motion:
             sideways = abs(odometry.lateral + slip_lateral + axle * odometry.angular)
             if pivot := self.profile.drive.axle:  # odometry may be the axle's, or the base frame's
                 sideways = min(sideways, abs(odometry.lateral + slip_lateral + pivot * w))
+            sideways -= DRIFT * abs(v) if steering else 0.0
             sliding = sideways > usual_slip(limits.linear, self.radius, abs(w))
         arc = (curvature(odometry.linear, w),) * 2 if steering and abs(v) > ROLLING else ()
         self.measured = Span(v, v, w, w, sliding or excess > 1, u, u)

@@ -190,7 +190,8 @@ def test_a_car_is_sent_the_nearest_arc_within_its_lock_and_its_grip(asked, sent)
     scene = reused(car)
     scene.place()
     scene.shield.reset()
-    scene.roll(2.0, 0, 0.5)  # so that it knows the floor behind it
+    for _ in range(5):  # so that it knows its steering, and the floor behind it
+        scene.roll(2.0, 0, 0.1).ask(2.0)
     decision = scene.sense().ask(*asked)
     scene.pose = 0.0, 0.0, 0.0
     assert decision[:2] == pytest.approx(sent) and decision.reason is Reason.LIMITED

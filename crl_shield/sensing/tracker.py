@@ -23,6 +23,8 @@ REFERENCE_LASTS = 0.5
 """Views are fitted to one reference for so many metres of travel, and twice as many seconds."""
 SECOND_LOOK = 0.85
 """How far the robot may drive between a post coming into sight and being believed, m."""
+CREEPING = 0.02
+"""Scans do not show that a robot drives more slowly than this, m/s."""
 STUCK = 0.05
 """Odometry is stuck if it stays the same while scans show the robot driving this far, m."""
 UNPROVEN = 0.08
@@ -270,7 +272,9 @@ class Tracker(Source):
         if not (behind or ahead or turned):
             return
         heading = motion.course(time)[0][2]
-        if old and matching.is_held(tuple(view), old.walls, old.seen_from, heading):
+        # A creep hides in the fit's noise, since the reference is renewed before it adds up.
+        hidden = behind + ahead < CREEPING * (time - self.viewed) and self._remembers_too_close()
+        if old and not hidden and matching.is_held(tuple(view), old.walls, old.seen_from, heading):
             # A robot that is seen not to obey is still believed while someone blocks the view.
             self.unproven = max(min(self.unproven, 0.0) - (behind + ahead) / UNPROVEN, -CREDIT)
         elif self.relies_on_memory or self._remembers_too_close():

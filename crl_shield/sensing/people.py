@@ -25,6 +25,8 @@ and if they have stood, m/s."""
 ASTRIDE = np.array([way * complex(1, aside) for way in (1, -1) for aside in (0, 0.5, -0.5)])
 """Places across the way ahead and behind, as shares of the robot's reach. Those to the side count
 only for beams that do not work: a narrow field of view never holds them."""
+NEAR, MISSED = 1.2, 0.25
+"""Someone within so many metres of the lidar may be missed for so many seconds."""
 REMEMBERED, APART = 8, 0.15
 """The number of earlier views that are kept, and the least time between two, s."""
 
@@ -67,7 +69,8 @@ class People:
         )
         self.tracks, owned = tracks.update(self.tracks, found, time)
         stances = standing.stances(found, owned, known, cells, view.x, view.y)
-        self.hazards = _in_view(self.tracks, stances, time)
+        in_view = _in_view(self.tracks, stances, time)
+        self.hazards = _with_missed(in_view, self.hazards, tuple(view), time)
         if not len(self.taken) or time >= self.taken[-1, pieces.TIME] + APART:
             self.views = np.vstack([self.views[1 - REMEMBERED :], pieces.coarse(view.ranges)])
             self.taken = np.vstack([self.taken[1 - REMEMBERED :], (*view[1:], time, variance)])
@@ -120,11 +123,34 @@ def _in_view(followed: np.ndarray, stances: np.ndarray, time: float) -> np.ndarr
         row[hazards.VX], row[hazards.VY], row[hazards.SPREAD] = vx, vy, error
         row[hazards.ACCELERATION] = ACCELERATION
         row[hazards.TOP_SPEED] = max(TOP_SPEED, speed * (track[tracks.VIEWS] > 3))
-    for x, y, radius, settled in stances:
+    for x, y, radius, settled, both in stances:
         row, count = rows[count], count + 1
         _disc(row, x, y, max(radius, BODY), Kind.STANDING, CREEP, time)
         row[hazards.SPREAD], row[hazards.ACCELERATION] = UNNOTICED[int(settled)], ACCELERATION
+        row[hazards.TOP_SPEED] = TOP_SPEED * both  # a lone leg may yet turn out to be a post
     return rows[:count]
+
+
+@njit(cache=True)
+def _with_missed(in_view: np.ndarray, before: np.ndarray, now: Plain, time: float) -> np.ndarray:
+    """Someone near does not cease to be because one view has not made out their legs. They stay
+    for a moment, unless another hazard has taken their place or rays have shown it empty."""
+    (view, x, y, first), kept = now, np.zeros(len(before), np.bool_)
+    for i, row in enumerate(before):
+        dx, dy = row[hazards.X] - x, row[hazards.Y] - y
+        r, seen = math.hypot(dx, dy), row[hazards.KIND] != Kind.BLIND_CORNER.value
+        if not (
+            seen and row[hazards.TOP_SPEED] and r < NEAR and 0 < time - row[hazards.AGE] < MISSED
+        ):
+            continue
+        middle = round(direction(dx, dy, first, len(view)))
+        side = int(math.atan2(BODY, r) / math.tau * len(view))
+        for k in range(middle - side, middle + side + 1):
+            kept[i] |= 0 < view[k % len(view)] < r + BODY
+        for other in in_view:
+            apart = math.hypot(other[hazards.X] - x - dx, other[hazards.Y] - y - dy)
+            kept[i] &= apart > 2 * BODY
+    return np.vstack((in_view, before[kept]))
 
 
 @njit(cache=True)

@@ -27,11 +27,11 @@ def stances(
     found: np.ndarray, tracked: np.ndarray, known: np.ndarray, cells: Cells, x: float, y: float
 ) -> np.ndarray:
     """Of the pieces that are not `tracked`, those that have the width of legs, come in twos or may
-    do so, and have room for a body. Each is a row of x, y, the radius that holds the legs, and 1 if
-    they were there a moment ago too. `known` are the rows of `surfaces`."""
+    do so, and have room for a body. Each is a row of x, y, the radius that holds the legs, 1 if
+    they were there a moment ago too, and 1 if both show. `known` are the rows of `surfaces`."""
     widths = found[:, pieces.WIDTH]
     legs = found[(widths >= NARROWEST) & (widths <= WIDEST) & ~tracked]
-    places, discs, count = legs[:, pieces.X] + 1j * legs[:, pieces.Y], np.empty((len(legs), 4)), 0
+    places, discs, count = legs[:, pieces.X] + 1j * legs[:, pieces.Y], np.empty((len(legs), 5)), 0
     for i in np.flatnonzero(legs[:, pieces.ALONE]):
         pair, middle = np.abs(places - places[i]) < STANCE, places[i]
         if pair.sum() == 2:
@@ -45,7 +45,8 @@ def stances(
         settled = legs[pair, pieces.PAST].max() == pieces.OLD
         # What has moved may have left points of its own behind.
         if not settled or count_between(known, middle, radius + NOISE, ROOM) < MANY:
-            discs[count], count = (middle.real, middle.imag, radius, 1.0 * settled), count + 1
+            discs[count] = middle.real, middle.imag, radius, 1.0 * settled, 1.0 * (pair.sum() == 2)
+            count += 1
     return discs[:count]
 
 

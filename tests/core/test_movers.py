@@ -10,7 +10,7 @@ from scenes import FRONT, SIDE, Scene, profile_of
 from crl_shield import Reason
 from crl_shield.messages import Odometry
 from crl_shield.robot.sensors import Mount
-from crl_shield.safety.hazards import KIND, Kind
+from crl_shield.safety.hazards import AGE, KIND, Kind
 from crl_shield.sensing import pieces
 from crl_shield.sensing.people import People
 from crl_shield.shield.selector import NearestCommand
@@ -204,3 +204,14 @@ def test_the_walls_of_a_bare_room_are_not_one_small_piece():
     view, nothing = np.full(720, 3.0), People()
     found = pieces.find((view, 0.0, 0.0, 0.0), (nothing.views, nothing.taken), 0.0, 8.0, 0.05, 0.0)
     assert not len(found)
+
+
+def test_someone_near_outlasts_a_scan_that_makes_out_no_legs_but_not_an_empty_place():
+    for instead, kept in ([box(0.9, 0, 0.1, 2.0)], True), ([], False):
+        scene = among(*legs(0.9 + 0j))
+        for _ in range(10):
+            scene.sense(after=0.1)
+        scene.place(*instead)
+        hazards = scene.sense(after=0.1).around.among
+        older = hazards[hazards[:, AGE] < scene.now - 0.05]
+        assert (Kind.STANDING in older[:, KIND]) == kept

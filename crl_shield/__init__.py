@@ -8,6 +8,7 @@ from crl_shield.support.scratch import find_room_for_numba
 if TYPE_CHECKING:
     from crl_shield.assured.wrappers import ShieldWrapper
     from crl_shield.barrier.tabular import TabularBarrier
+    from crl_shield.calibration.calibrate import calibrate
     from crl_shield.cmdp.result import Infeasible
     from crl_shield.cmdp.solve import solve_cmdp
     from crl_shield.decision import Decision, Reason
@@ -22,6 +23,7 @@ __all__ = [
     "Shield",
     "ShieldWrapper",
     "TabularBarrier",
+    "calibrate",
     "solve_cmdp",
 ]
 
@@ -33,6 +35,7 @@ _HOMES = {
     "Shield": "shield.core",
     "ShieldWrapper": "assured.wrappers",
     "TabularBarrier": "barrier.tabular",
+    "calibrate": "calibration.calibrate",
     "solve_cmdp": "cmdp.solve",
 }
 

@@ -133,6 +133,12 @@ class Range(NamedTuple):
     frame: str = ""
 
 
+class Damage(NamedTuple):
+    """The robot has begun to fall, or to touch a thing, or a person against the rule."""
+
+    stamp: float
+
+
 Reading = Scan | Cloud | Rays | Range
 
 

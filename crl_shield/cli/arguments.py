@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from crl_shield.support.parameters import MINUTES, WITHIN
 from crl_shield.support.stack import DRIVERS
 
 
@@ -89,6 +90,16 @@ def parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("--picture", type=Path, help="of the zones; by default, beside the barrier")
     sub.add_argument("--from-bag", type=Path, nargs="+", help="tighten the barrier by these logs")
+    sub.add_argument("-o", "--output", type=Path, help="by default, NAME.npz beside your profile")
+    sub.add_argument("--force", **options["--force"])
+
+    sub = command("calibrate", "measure a barrier on the real robot: MOVES IT", "robot")
+    sub.add_argument("--yes", action="store_true", help="the floor is clear: do not ask")
+    metres, minutes = _bounded(float, 0.5, 100), _bounded(float, 0.5, 600)
+    sub.add_argument("--within", type=metres, default=WITHIN, help="keep so many m from the start")
+    sub.add_argument("--minutes", type=minutes, default=MINUTES, help="drive for so long at most")
+    sub.add_argument("--restart", action="store_true", help="forget the stops of earlier runs")
+    sub.add_argument("--namespace", default="/", help="of the robot's topics")
     sub.add_argument("-o", "--output", type=Path, help="by default, NAME.npz beside your profile")
     sub.add_argument("--force", **options["--force"])
 

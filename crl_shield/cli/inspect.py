@@ -15,7 +15,10 @@ from crl_shield.support.resources import is_built_in
 
 
 def describe(barrier: TubeBarrier) -> Report:
-    ahead = barrier.speeds[barrier.speeds > 0]
+    tried = barrier.tried()
+    ahead = np.array(
+        [v for v in barrier.speeds if v > 0 and tried[barrier.grid.rows(Span.of(v, 0.0))[0]]]
+    )
     tubes, speeds = barrier.tubes(), ahead[:: -(len(ahead) // 5 + 2)][::-1]
     rows = {f"{v:g}": barrier.grid.rows(Span.of(v, 0.0))[0] for v in speeds.tolist()}
     straight = np.flatnonzero(LEVERS == 0)[0]

@@ -6,16 +6,18 @@ asking whether a post means damage, by sending commands, and by reading odometry
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from crl_shield.bases.grid import SKID, Grid, Span, usual_slip
+from crl_shield.bases.grid import SKID
 from crl_shield.bases.kinds import base_of, grid_of
-from crl_shield.calibration.experiments import Experiments
+from crl_shield.calibration.experiments import KINDS, Experiments
+from crl_shield.calibration.packing import packed, unpacked
+from crl_shield.calibration.reserve import alike, surprise
 from crl_shield.evidence.checkpoint import keeping
 from crl_shield.evidence.road_test import road_test
 from crl_shield.evidence.workers import RunOptions, WorkerPool
@@ -23,10 +25,9 @@ from crl_shield.messages import Odometry
 from crl_shield.robot.profile import Conditions, Profile, as_values
 from crl_shield.robot.urdf import LARGEST, read_urdf
 from crl_shield.safety import convex
-from crl_shield.safety.footprint import sweep
-from crl_shield.safety.tubes import Tubes, rounded_up
+from crl_shield.safety.tubes import rounded_up
 from crl_shield.shield.barrier import TubeBarrier
-from crl_shield.shield.stops import LONGEST, Stop
+from crl_shield.shield.stops import LONGEST
 from crl_shield.shield.tables import outline_of
 from crl_shield.sim.physics import Dynamics
 from crl_shield.sim.simulator import Simulator
@@ -36,12 +37,6 @@ from crl_shield.support.errors import InputError
 
 ROUNDS = 16
 """Conditions come round after so many batches; the first half are the profile's extremes."""
-KINDS = {"manoeuvre": 1.0, "swerve": 0.6, "pirouette": 0.3}
-"""The stops of each kind, as a share of `Base.manoeuvres`."""
-JITTER = 0.01
-"""A stop that overruns by less than this is no surprise, but odometry's noise, m."""
-NEARLY = 0.75
-"""A surprise speaks for all velocities from this share of its own upwards, either way."""
 PROBED_TO = 0.004
 """Probing finds the outline to within this, m."""
 TREADS = 8, 4_000
@@ -102,24 +97,6 @@ class Batch(NamedTuple):
     """In the second half of its kind, where an overrun shows what sampling still misses."""
 
 
-def _packed(stops: list[Stop]) -> np.ndarray:
-    """Per stop: its span, the number of its readings, and each one's time, pose and velocity."""
-    packed = []
-    for span, *readings in stops:
-        arcs = span.steering or (math.nan, math.nan)
-        packed.append([*span[:7], *arcs, len(readings[0]), *np.column_stack(readings).flat])
-    return np.hstack(packed)
-
-
-def _unpacked(values: np.ndarray) -> Iterator[Stop]:
-    while len(values):
-        (*bounds, sliding, u_low, u_high, right, left, count) = values[:10].tolist()
-        arcs, end = () if math.isnan(right) else (right, left), 10 + 7 * int(count)
-        readings, values = values[10:end].reshape(int(count), 7), values[end:]
-        span = Span._make([*bounds, bool(sliding), u_low, u_high, arcs])
-        yield Stop(span, readings[:, 0], readings[:, 1:4].copy(), readings[:, 4:])
-
-
 class _Experimenter:
     """Runs batches on one simulated robot, and reports their stops."""
 
@@ -141,8 +118,8 @@ class _Experimenter:
         self._sim.reset(World(start=(0, 0, rng.uniform(0, math.tau))), rng, dynamics, scans=False)
         experiments = Experiments(self._sim, *self._about)
         if batch.rows:
-            return _packed([experiments.steady(self._cells[row], rng) for row in batch.rows])
-        return _packed([getattr(experiments, batch.kind)(rng) for _ in range(_BATCH)])
+            return packed([experiments.steady(self._cells[row], rng) for row in batch.rows])
+        return packed([getattr(experiments, batch.kind)(rng) for _ in range(_BATCH)])
 
 
 def learn(
@@ -186,35 +163,12 @@ def learn(
     ):
         results = pool.run(dict(enumerate(batches)), "learning", finished)
         reserve = np.zeros(grid.size)
-        for batch, packed in zip(batches, results, strict=True):
-            for row, stop in itertools.zip_longest(batch.rows, _unpacked(packed)):
-                if batch.late and (surprise := _surprise(barrier, zone, stop)) > 0:
-                    reserve = np.maximum(reserve, surprise * alike(grid, radius, stop.span))
+        for batch, values in zip(batches, results, strict=True):
+            for row, stop in itertools.zip_longest(batch.rows, unpacked(values)):
+                if batch.late and (overrun := surprise(barrier, zone, stop)) > 0:
+                    reserve = np.maximum(reserve, overrun * alike(grid, radius, stop.span))
                 barrier.cover(stop, row)
                 if row is not None and stop.span.sliding:
                     barrier.cover(stop, SKID)
     barrier.reach += rounded_up(reserve)[:, None, None]
     return barrier
-
-
-def _surprise(barrier: TubeBarrier, body: np.ndarray, stop: Stop) -> float:
-    """By how much the robot's body overran the tubes so far, beyond JITTER, m."""
-    rows = barrier.grid.rows(stop.span)
-    if not barrier.observed.overruns(rows, stop.path, barrier.radius).any():
-        return 0.0
-    tubes = Tubes._make(bounds[rows] for bounds in barrier.observed)
-    sweeps = sweep(body[None], tubes, np.ones(len(rows), bool))
-    return float(stop.overrun(sweeps, np.arange(len(rows))).max()) - JITTER
-
-
-def alike(grid: Grid, radius: float, span: Span) -> np.ndarray:
-    """Per row, whether the next stop may overrun it by as much as one from `span` just did.
-
-    A spin-out is chaotic: however many have been seen, the next may go a little farther. A
-    cell's speed counts the slip that it allows, for a robot that spins on the spot may still drift.
-    """
-    if span.sliding:
-        return np.arange(grid.size) == grid.size + SKID
-    (v, w), speed, turn = grid.paces(), span.speed(0.0), max(span.w_high, -span.w_low)
-    slip = [usual_slip(grid.speeds[-1], radius, rate) for rate in w]
-    return np.append((np.hypot(v, slip) >= NEARLY * speed) & (w >= NEARLY * turn), False)

@@ -4,7 +4,6 @@ for it: it knows nothing of ramps and drops.
 
 import math
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from crl_shield.messages import Cloud, Range, Scan
 from crl_shield.robot import urdf
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.sensors import Mount3D
+from crl_shield.shield.tiers import UNKNOWN_HEIGHT
 
 BEAMS, POINTS = 360, 20_000
 """A cloud with more points than this is thinned out."""
@@ -33,7 +33,7 @@ def flatten(reading: Scan | Cloud | Range, profile: Profile) -> Scan:
     points = _arc(reading) if isinstance(reading, Range) else _returns(reading.points)
     x, y, z = sensor.mount.matrix[:3, :3] @ points.T
     distance, height = np.hypot(x, y), z + sensor.mount.z
-    top, body = _body(profile.urdf)
+    top, body = _body(profile)
     outside = _SIDES @ (x + sensor.mount.x, y + sensor.mount.y) > body[:, None]
     in_the_way = (height > profile.step + TILT * distance) & (height < (profile.height or top))
     kept = in_the_way & outside.any(axis=0) & (distance < sensor.range_max)
@@ -63,8 +63,8 @@ def _arc(reading: Range) -> np.ndarray:
 
 
 @cache
-def _body(path: str) -> tuple[float, np.ndarray]:
+def _body(profile: Profile) -> tuple[float, np.ndarray]:
     """Its height, and how far it reaches towards each of `_SIDES`, m."""
-    model = urdf.read_urdf(Path(path))
+    model = urdf.model_at(profile.urdf)
     above = urdf.shape_extents(model, np.array([[0.0, 0.0, 1.0]])).max(initial=0.0)
-    return float(above + urdf.base_height(model)), urdf.extents(model, _SIDES)
+    return float(above + urdf.base_height(model)) or UNKNOWN_HEIGHT, profile.outline(_SIDES)

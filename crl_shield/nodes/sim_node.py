@@ -14,14 +14,14 @@ from std_msgs.msg import Bool, ColorRGBA
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker, MarkerArray
 
-from crl_shield.messages import Cloud, Odometry, Range, Scan
+from crl_shield.messages import Cloud, Damage, Odometry, Range, Scan
 from crl_shield.nodes import common
 from crl_shield.nodes.surroundings import STARTING, SimulatedSurroundings
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
 from crl_shield.sim.contacts import Movers
 from crl_shield.sim.faults import Fault, fault_names
-from crl_shield.sim.simulator import Damage, Simulator
+from crl_shield.sim.simulator import Simulator
 from crl_shield.sim.walkers import Walkers
 from crl_shield.sim.worlds import read_start, world_maker
 from crl_shield.support.parameters import SimParameters

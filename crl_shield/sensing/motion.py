@@ -34,7 +34,7 @@ MAX_DRIFT = 0.15
 TRUSTED = 0.12
 """For this long after a view, the pad covers what the wheels may have slipped, s."""
 TURN_ERROR = 0.1, 0.4
-"""The share of a turn that encoders get wrong: on two driven wheels, and with skid steering."""
+"""The share of a turn that encoders get wrong: on two driven wheels, and on more or unnamed."""
 SKID_TIME = 0.08
 """Encoders may show a change of speed this much earlier than the robot makes it, s."""
 VEER = 0.15
@@ -96,7 +96,7 @@ class Motion:
 
     @property
     def turn_error(self) -> float:
-        return TURN_ERROR[len(self.profile.drive.driven) > 2]
+        return TURN_ERROR[len(self.profile.drive.driven) != 2]
 
     def measure(self, taken: float, odometry: Odometry) -> None:
         if self.history:

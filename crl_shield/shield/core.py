@@ -40,7 +40,7 @@ from crl_shield.shield.escape import Escape
 from crl_shield.shield.gate import decide
 from crl_shield.shield.in_force import InForce
 from crl_shield.shield.learning import Docked, Driven, Evidence, Learner, Lesson, Passed
-from crl_shield.shield.scene import Scene, people_of
+from crl_shield.shield.scene import Outlook, Scene, people_of
 from crl_shield.shield.selector import NearestCommand, Selector
 from crl_shield.shield.situation import Situation
 from crl_shield.shield.state import State
@@ -290,6 +290,7 @@ class Shield:
     def use(self, barrier: TubeBarrier, evidence: Evidence | None = None) -> None:
         """Switch barriers. In the background, the next call takes it up."""
         self._learner.kept, self._learner.evidence = barrier, evidence or Evidence()
+        self._state.surroundings.motion.dead_time = self._state.watch.dead_time = barrier.dead_time
         self._compile()
 
     def _compile(self) -> None:
@@ -452,6 +453,10 @@ class Shield:
         return (
             Scene.of(self.situation(now), motion.reported(now), command) if motion.history else None
         )
+
+    def outlook(self, now: float) -> Outlook:
+        """Where the robot is, and all that its sensors show. It needs odometry."""
+        return Outlook.of(self._state.surroundings, now)
 
     def people(self, now: float) -> np.ndarray:
         """The tracked movers, as `Scene.people`."""

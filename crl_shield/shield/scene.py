@@ -9,6 +9,8 @@ from crl_shield.bases.search import AHEAD
 from crl_shield.messages import Command, Pose
 from crl_shield.safety import check
 from crl_shield.safety.hazards import AGE, KIND, PADDED, RADIUS, SPREAD, VX, VY, Kind, X, Y
+from crl_shield.sensing.surroundings import Surroundings
+from crl_shield.sensing.views import View
 from crl_shield.shield.situation import Situation
 
 
@@ -48,6 +50,22 @@ class Scene(NamedTuple):
         of_people = np.isin(hazards[:, KIND], (Kind.PERSON, Kind.BLIND_CORNER, Kind.STANDING))
         hits, hidden = hazards[seen, :2], hazards[~(seen | of_people), :2]
         return cls(pose, parts, needed, ahead, hits, hidden, people_of(hazards))
+
+
+class Outlook(NamedTuple):
+    """For planning beyond the next stop. Its frame is the odometry's, held to the scans."""
+
+    pose: Pose
+    views: list[View]
+    """The last of each sensor."""
+    fitted: list[View]
+    """Those of them that can show the robot's own motion."""
+
+    @classmethod
+    def of(cls, around: Surroundings, now: float) -> "Outlook":
+        trackers = [each for each in around.trackers if len(each.view.ranges)]
+        fitted = [each.view for each in trackers if each.corrects_pose]
+        return cls(around.motion.pose(now), [each.view for each in trackers], fitted)
 
 
 def people_of(hazards: np.ndarray) -> np.ndarray:

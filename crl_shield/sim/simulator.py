@@ -8,12 +8,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from crl_shield.bases.kinds import base_of
-from crl_shield.messages import Cloud, Command, Linear, Odometry, Range, Scan, compose, relative
+from crl_shield.messages import (
+    Cloud,
+    Command,
+    Damage,
+    Linear,
+    Odometry,
+    Range,
+    Scan,
+    compose,
+    relative,
+)
 from crl_shield.navigation.flat import flatten
 from crl_shield.robot.profile import Profile
 from crl_shield.robot.urdf import extents, read_urdf
@@ -32,12 +41,6 @@ STRIDE = RATE // 40
 """While nobody is near the robot, people move on once in this many steps, and for each scan."""
 SLICES = 24
 """A spinning lidar's scan is cast from this many poses."""
-
-
-class Damage(NamedTuple):
-    """The robot has begun to fall, or to touch a thing, or a person against the rule."""
-
-    stamp: float
 
 
 Message = Odometry | Scan | Cloud | Range | Damage

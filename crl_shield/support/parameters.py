@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from crl_shield.support.settings import setting
 
+MINUTES, WITHIN = 10.0, 10.0
+"""By default: how long a calibration may take, and how far from its start the robot may go, m."""
+
 
 @dataclass(frozen=True)
 class RobotParameters:

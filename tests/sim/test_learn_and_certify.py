@@ -13,8 +13,10 @@ from scenes import shipped
 
 from crl_shield import Shield
 from crl_shield.bases.grid import Span
+from crl_shield.calibration.packing import unpacked
+from crl_shield.calibration.reserve import alike
 from crl_shield.evidence.certify import certify
-from crl_shield.evidence.learn import Batch, _Experimenter, _unpacked, alike, learn, probe_zone
+from crl_shield.evidence.learn import Batch, _Experimenter, learn, probe_zone
 from crl_shield.evidence.workers import RunOptions
 from crl_shield.messages import relative
 from crl_shield.robot.profile import load_profile
@@ -112,7 +114,7 @@ def test_stops_that_the_shipped_barrier_has_not_seen_use_under_half_of_the_margi
     overruns = [
         overrun(stop)
         for number in range(8)
-        for stop in _unpacked(experiment(Batch(10**7 + number, number, (), kind)))
+        for stop in unpacked(experiment(Batch(10**7 + number, number, (), kind)))
     ]
     assert len(overruns) == 400 and max(overruns) < JACKAL.shield.margin / 2
 

@@ -47,7 +47,7 @@ class Downstream:
             else node.get_subscriber_names_and_types_by_node
         )
         try:
-            return sorted(topic for topic, kinds in look_up(*name[::-1]) if types & set(kinds))
+            return sorted(topic for topic, kinds in look_up(*name[::-1]) if set(types) & set(kinds))
         except RuntimeError:  # it has just ended, or DDS does not know its name
             return []
 

@@ -42,7 +42,7 @@ class ReplayNode(Node):
         self.bag = Bag(settings.bag)
         self._sources = sources_for(self.bag, settings)
         self.commands, self.unanswered, self.reasons, self.done = 0, 0, Counter[str](), False
-        self._awaited: list[float | None] | None = None
+        self._awaited: list[Any] | None = None
 
         def output(kind: Any, topic: str) -> Any:
             return common.publisher(self, kind, topic, common.LISTEN_TO_ALL)

@@ -238,7 +238,7 @@ class Tracker(Source):
             if self.relies_on_memory:
                 doubt = motion.turn_error * (motion.travelled - reference.travelled) / motion.radius
             dx, dy, turn, fitted = matching.fit_within(
-                tuple(view), reference.walls, reference.seen_from, doubt
+                view[:], reference.walls, reference.seen_from, doubt
             )
             if moved := math.hypot(dx, dy) + abs(turn) / 2:
                 view = View(ranges, view.x + dx, view.y + dy, view.first + turn)

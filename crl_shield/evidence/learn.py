@@ -147,7 +147,8 @@ def learn(
 
     base = base_of(profile)
     usual = TREADS if treads else (base.rounds, base.manoeuvres)
-    rounds, manoeuvres = rounds or usual[0], usual[1] if manoeuvres is None else manoeuvres
+    rounds = usual[0] if rounds is None else rounds
+    manoeuvres = usual[1] if manoeuvres is None else manoeuvres
     cells = np.arange(grid.size - 1)
     groups = [tuple(rows.tolist()) for rows in np.array_split(cells, len(cells) // _BATCH)]
     plan = [(i, rows, "", False) for i in range(rounds) for rows in groups]

@@ -245,8 +245,9 @@ def test_a_protective_field_hits_nobody_in_the_hall_and_no_filter_does(sim):
 
 
 def test_the_shield_hits_nobody_in_the_hall(sim):
-    result = hall(sim, FILTERS["shield"], 0.75, seed=0)
-    assert result["hits"] == 0 and result["goals"] >= 3
+    results = [hall(sim, FILTERS["shield"], 0.75, seed) for seed in range(3)]
+    assert not any(each["hits"] for each in results)
+    assert sum(each["goals"] for each in results) >= 3 * len(results)
 
 
 def test_dynabarn_cylinders_follow_their_keyframes_and_jump_back(sim, data):

@@ -13,13 +13,14 @@ from hypothesis import strategies as st
 from scenes import profile_of, regions, shipped
 
 from crl_shield.bases.grid import SKID, Span
+from crl_shield.robot.profile import load_profile
 from crl_shield.safety import convex
 from crl_shield.safety.footprint import sweep
 from crl_shield.shield import barrier as barrier_module
 from crl_shield.shield import migration
 from crl_shield.shield.barrier import EVIDENCE, LEARNED, TubeBarrier
 from crl_shield.shield.stops import Stop
-from crl_shield.shield.tables import outline_of
+from crl_shield.shield.tables import load_barrier, outline_of
 from crl_shield.support.archive import BARRIER, ROBOT_BARRIER
 from crl_shield.support.errors import InputError
 
@@ -379,3 +380,17 @@ def test_every_pose_that_fitted_an_old_envelope_is_in_the_migrated_tube(tmp_path
 def test_impossible_version_1_contents_are_refused(tmp_path, change):
     with pytest.raises(InputError, match=r"old\.npz: not a valid barrier for a robot"):
         version_1(tmp_path, **change)
+
+
+def test_a_missing_collision_mesh_is_named_unless_the_barrier_holds_the_outline(
+    write_profile, tmp_path
+):
+    mesh = '<collision><geometry><mesh filename="gone.stl"/></geometry></collision>'
+    text = Path(profile_of().urdf).read_text().replace("</inertial>", f"</inertial>{mesh}", 1)
+    (tmp_path / "meshed.urdf").write_text(text)
+    profile = load_profile(write_profile(urdf="meshed.urdf"))
+    barrier = replace(shipped().copy(), robot=profile.identity())
+    with pytest.raises(InputError, match=r"gone\.stl"):
+        load_barrier(profile, barrier)
+    barrier.probed[:] = 0.4
+    assert load_barrier(profile, barrier) is barrier

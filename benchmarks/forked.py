@@ -22,7 +22,7 @@ from remote import Peer
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool, String
 
-from crl_shield.messages import Odometry
+from crl_shield.messages import Odometry, as_command
 from crl_shield.nodes import common
 from crl_shield.robot import readers
 from crl_shield.robot.profile import load_profile
@@ -135,7 +135,8 @@ class Robot(Peer):
         return self.node.create_timer(1 / rate, lambda: publisher.publish(make()))
 
     def _obey(self, message, info) -> None:
-        self.command = readers.read_command(message)
+        linear, angular = readers.read_command(message)
+        self.command = as_command(linear, angular)[:2]  # it cannot strafe
         self.received.append((info["received_timestamp"] * 1e-9, message))
         self.moving_commands += any(self.command)
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from crl_shield.robot.identity import without_chassis
 from crl_shield.robot.profile import Profile
-from crl_shield.shield.tables import load_barrier
+from crl_shield.shield.barrier_file import KINDS, find_barrier
+from crl_shield.support.archive import ROBOT_BARRIER
 from crl_shield.support.errors import InputError
 from crl_shield.support.paths import user_path
 
@@ -19,10 +20,13 @@ def default_folder(profile: Profile, namespace: str, barrier: str = "") -> Path:
     The URDF counts as its barrier knows it, so a change that keeps the barrier keeps the folder.
     """
     robot = without_chassis(profile.identity())
-    with suppress(InputError):  # the node says what is wrong when it loads the barrier itself
-        learned = load_barrier(profile, barrier)
-        keys = ["urdf", *["chassis.reach"] * bool(learned.probed.any())]  # meshes are not in "urdf"
-        robot |= {key: learned.robot[key] for key in keys if key in learned.robot}
+    # The node says what is wrong with a barrier when it loads that itself.
+    with suppress(InputError, LookupError, TypeError):
+        path = find_barrier(profile, barrier)
+        header, arrays = ROBOT_BARRIER.read(path, *KINDS, leave_out=("reach", "rates"))
+        meshed = "probed" in arrays and bool(arrays["probed"].any())  # meshes are not in "urdf"
+        keys = ["urdf", *["chassis.reach"] * meshed]
+        robot |= {key: header["robot"][key] for key in keys if key in header["robot"]}
     whose = [robot, os.environ.get("ROS_DOMAIN_ID") or "0", namespace]
     digest = hashlib.sha256(json.dumps(whose, sort_keys=True).encode()).hexdigest()[:12]
     return user_path(os.environ.get("ROS_HOME") or "~/.ros") / "crl_shield" / digest

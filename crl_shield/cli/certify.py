@@ -97,7 +97,8 @@ def _robot(args: Namespace, profile: Profile, folder: Path) -> tuple[Path, Repor
     from crl_shield.evidence.certify import SECONDS, Examiner, certify, worlds_of
     from crl_shield.evidence.drivers import DRIVERS
     from crl_shield.evidence.workers import RunOptions
-    from crl_shield.shield.tables import find_barrier, load_barrier
+    from crl_shield.shield.barrier_file import find_barrier
+    from crl_shield.shield.tables import load_barrier
     from crl_shield.sim.faults import FAULTS, HABITS, fault_names, of_clouds, possible
 
     barrier = load_barrier(profile, path := find_barrier(profile, args.barrier))

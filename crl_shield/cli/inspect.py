@@ -10,7 +10,7 @@ from crl_shield.robot.profile import load_profile
 from crl_shield.safety.convex import FRONT
 from crl_shield.safety.tubes import LEVERS, TICK
 from crl_shield.shield.barrier import TubeBarrier
-from crl_shield.shield.tables import find_barrier
+from crl_shield.shield.barrier_file import find_barrier
 from crl_shield.support.resources import is_built_in
 
 

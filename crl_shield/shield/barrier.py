@@ -21,12 +21,11 @@ from crl_shield.robot.wheels import CAR
 from crl_shield.safety.convex import DIRECTIONS
 from crl_shield.safety.tubes import LEVERS, TICK, TICKS, Tubes, rates_of, rounded_up
 from crl_shield.shield import migration
+from crl_shield.shield.barrier_file import KINDS
 from crl_shield.shield.stops import LONGEST, Stop
 from crl_shield.support.archive import ROBOT_BARRIER
 from crl_shield.support.errors import InputError
 
-KINDS = ("tubes", "envelope")
-"""In the file's header: of version 2, and of version 1."""
 EVIDENCE = 8
 """Stops observed in a cell before it counts as tried."""
 MAX_LAG = 2.0

@@ -18,10 +18,9 @@ from crl_shield.safety.hazards import CREEP
 from crl_shield.safety.tubes import TICK, Tubes
 from crl_shield.sensing.source import Extent
 from crl_shield.shield.barrier import TubeBarrier
+from crl_shield.shield.barrier_file import find_barrier
 from crl_shield.shield.tiers import tiers_of
 from crl_shield.support.errors import InputError
-from crl_shield.support.paths import user_path
-from crl_shield.support.resources import share
 
 LEAST_REACH = 1.0
 """Hazards are looked for at least this far from the base frame, m."""
@@ -46,18 +45,6 @@ class Tables(NamedTuple):
     radius: float
     """Of the whole footprint, m."""
     extent: Extent
-
-
-def find_barrier(profile: Profile, given: str | Path | None) -> Path:
-    """The given file, else the one beside the profile, else the shipped one."""
-    if given:
-        return user_path(given)
-    shipped = [share() / "config/barriers" / profile.own_barrier.name] * bool(profile.urdf)
-    for path in profile.own_barrier, *shipped:
-        if path.is_file():
-            return path
-    command = "learn" if profile.urdf else "calibrate"
-    raise InputError(f"{profile.own_barrier} does not exist: run `crl-shield {command}`")
 
 
 def load_barrier(profile: Profile, source: str | Path | TubeBarrier | None) -> TubeBarrier:
